@@ -1,0 +1,1 @@
+"""Token sources: the local engine, a subprocess, and HTTP upstreams."""

@@ -1,0 +1,1 @@
+"""The in-process engine, on the low-level API of llama-cpp-python."""

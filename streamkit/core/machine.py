@@ -1,0 +1,50 @@
+"""Runs a synchronous state machine for each choice of a stream."""
+
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import Protocol
+
+from streamkit.core.events import Event, Finish, FinishReason, Start, Usage
+from streamkit.core.request import Request
+
+
+class Machine(Protocol):
+    """Sees the deltas of one choice. What it returns is given that choice's index."""
+
+    def feed(self, event: Event, /) -> Iterable[Event]:
+        """The events that can leave now, including any that the machine does not know."""
+
+    def flush(self, reason: FinishReason | None, /) -> Iterable[Event]:
+        """Whatever is still held. `reason` is None if the stream ended without a `Finish`."""
+
+
+async def per_choice(
+    events: AsyncIterator[Event], make: Callable[[Request], Machine | None]
+) -> AsyncIterator[Event]:
+    """Give each choice the machine that `make` builds from its request; None leaves it alone.
+
+    Held output is flushed before the choice's `Finish`, and dropped on an error or cancellation.
+    A choice with no `Start` gets an empty request.
+    """
+    machines: dict[int, Machine | None] = {}
+    async for event in events:
+        kind, choice = type(event), event.choice
+        if kind is Start:
+            machines[choice] = make(event.request)  # type: ignore[attr-defined]
+        elif kind is Finish:
+            for output in _flush(machines.pop(choice, None), choice, event.reason):  # type: ignore[attr-defined]
+                yield output
+        elif kind is not Usage:
+            if choice not in machines:
+                machines[choice] = make(Request())
+            if (machine := machines[choice]) is not None:
+                for output in machine.feed(event):
+                    yield output if output.choice == choice else output.replace(choice=choice)
+                continue
+        yield event
+    for choice, machine in machines.items():
+        for output in _flush(machine, choice, None):
+            yield output
+
+
+def _flush(machine: Machine | None, choice: int, reason: FinishReason | None) -> list[Event]:
+    return [] if machine is None else [event.replace(choice=choice) for event in machine.flush(reason)]

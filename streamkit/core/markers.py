@@ -1,0 +1,35 @@
+"""Finds fixed strings in text that arrives in pieces."""
+
+import re
+from collections.abc import Iterable
+
+
+class Markers:
+    """A set of strings. The earliest match wins, then the longest, however the text was cut."""
+
+    def __init__(self, markers: Iterable[str]) -> None:
+        self._markers = sorted(set(filter(None, markers)), key=len, reverse=True)
+        self._longest = len(self._markers[0]) if self._markers else 0
+        self._whole = _any_of(self._markers)
+        self.first_character = _any_of({marker[0] for marker in self._markers})
+        """Text in which this finds nothing can be passed on without a `find`."""
+
+    def find(self, text: str, start: int = 0, *, final: bool = False) -> tuple[int, str | None]:
+        """Where the first marker begins, and which it is.
+
+        With None for the marker, the text from that position on may yet become one: hold it and
+        search it again with the next piece. `final` says that no more text will come.
+        """
+        match = self._whole.search(text, start)
+        end = match.start() if match else len(text)
+        tail = max(start, len(text) - self._longest + 1)
+        if not final and tail <= end:
+            for candidate in self.first_character.finditer(text, tail, end + 1):
+                rest = text[candidate.start() :]
+                if any(len(marker) > len(rest) and marker.startswith(rest) for marker in self._markers):
+                    return candidate.start(), None
+        return end, match[0] if match else None
+
+
+def _any_of(options: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, options)) or "(?!)")

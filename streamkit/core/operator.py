@@ -1,0 +1,134 @@
+"""An operator maps one async iterator to another. `|` joins operators into one."""
+
+import functools
+import inspect
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+import anyio
+from aiostream.core import Stream
+
+In = TypeVar("In", contravariant=True)
+Out = TypeVar("Out", covariant=True)
+A = TypeVar("A")
+B = TypeVar("B")
+Options = ParamSpec("Options")
+
+
+class Operator(Generic[In, Out]):
+    """Immutable configuration. All state belongs to a run, so one operator can serve many at once."""
+
+    def __init__(
+        self, function: Callable[[AsyncIterator[In]], AsyncIterable[Out]], name: str | None = None
+    ) -> None:
+        self.function = function
+        self.name: str = name or str(getattr(function, "__name__", type(function).__name__))
+
+    @property
+    def stages(self) -> tuple["Operator[Any, Any]", ...]:
+        return (self,)
+
+    def __or__(
+        self, other: "Operator[Out, B] | Callable[[AsyncIterator[Out]], AsyncIterable[B]]"
+    ) -> "Operator[In, B]":
+        return Pipeline(*self.stages, *_as_operator(other).stages)
+
+    def __ror__(self, other: Callable[[AsyncIterator[A]], AsyncIterable[In]]) -> "Operator[A, Out]":
+        return Pipeline(_as_operator(other), *self.stages)
+
+    def __repr__(self) -> str:
+        return f"<Operator {self.name}>"
+
+    @asynccontextmanager
+    async def stream(
+        self, source: AsyncIterable[In] | Sequence[In] | In
+    ) -> AsyncIterator[AsyncIterator[Out]]:
+        """Run on an async iterable, a list, or one item. Leaving the block closes every stage."""
+        opened = AsyncExitStack()
+        try:
+            items = _closed_by(opened, _as_iterable(source))
+            for stage in self.stages:
+                items = _closed_by(opened, stage.function(items))
+            yield items
+        finally:
+            with anyio.CancelScope(shield=True):
+                await opened.aclose()
+
+    async def collect(self, source: AsyncIterable[In] | Sequence[In] | In) -> list[Out]:
+        """Run to the end and return all the output."""
+        async with self.stream(source) as items:
+            return [item async for item in items]
+
+    async def result(self, source: AsyncIterable[In] | Sequence[In] | In) -> Out:
+        """Run to the end and return the last item, such as the `Answer` of a `fold`."""
+        return (await self.collect(source))[-1]
+
+
+class Pipeline(Operator[In, Out]):
+    """Stages in a row. With none, it passes its input on."""
+
+    def __init__(self, *stages: Operator[Any, Any]) -> None:
+        super().__init__(self._run, " | ".join(stage.name for stage in stages))
+        self._stages = tuple(part for stage in stages for part in stage.stages)
+
+    @property
+    def stages(self) -> tuple[Operator[Any, Any], ...]:
+        return self._stages
+
+    async def _run(self, source: AsyncIterator[In]) -> AsyncIterator[Out]:
+        async with self.stream(source) as items:
+            async for item in items:
+                yield item
+
+
+def operator(function: Callable[[AsyncIterator[A]], AsyncIterable[B]]) -> Operator[A, B]:
+    """Make a stage of an async generator that takes its input stream."""
+    return Operator(function)
+
+
+def configurable(
+    function: Callable[Concatenate[AsyncIterator[A], Options], AsyncIterable[B]],
+) -> Callable[Options, Operator[A, B]]:
+    """Like `operator`, for a generator that takes options too: call the result with them."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def configure(*args: Options.args, **kwargs: Options.kwargs) -> Operator[A, B]:
+        signature.bind(None, *args, **kwargs)  # A wrong option fails here, not in the first run.
+        return Operator(lambda items: function(items, *args, **kwargs), function.__name__)
+
+    return configure
+
+
+def _as_operator(stage: Any) -> Operator[Any, Any]:
+    if isinstance(stage, Operator):
+        return stage
+    if not callable(stage):
+        raise TypeError(f"{stage!r} is not a stage")
+    return Operator(stage)
+
+
+def _as_iterable(source: Any) -> AsyncIterable[Any]:
+    if isinstance(source, AsyncIterable):
+        return source
+    return _iterate(source if isinstance(source, list | tuple) else [source])
+
+
+async def _iterate(items: Iterable[A]) -> AsyncIterator[A]:
+    for item in items:
+        yield item
+
+
+async def _inside_context(stream: Stream[A]) -> AsyncIterator[A]:
+    async with stream.stream() as items:
+        async for item in items:
+            yield item
+
+
+def _closed_by(stack: AsyncExitStack, iterable: AsyncIterable[A]) -> AsyncIterator[A]:
+    """Each stage is closed on its own: a generator that never started cannot close its source."""
+    iterator = _inside_context(iterable) if isinstance(iterable, Stream) else aiter(iterable)
+    if close := getattr(iterator, "aclose", None):
+        stack.push_async_callback(close)
+    return iterator

@@ -1,0 +1,1 @@
+"""A model is a backend together with its chat template and dialect."""

@@ -1,0 +1,1 @@
+"""Wire formats, one module each. Nothing here does I/O."""
