@@ -10,6 +10,7 @@ from streamkit.core.dialect import Dialect
 from streamkit.core.value import JsonObject, Value
 
 Role = Literal["system", "developer", "user", "assistant", "tool"]
+MAX_CHOICES = 128
 
 
 def new_id(prefix: str = "") -> str:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from streamkit.core.backend import Profile
 from streamkit.core.errors import RequestError, StreamkitError
 from streamkit.core.events import Event
-from streamkit.core.lookup import explain
+from streamkit.core.lookup import explain, unknown
 from streamkit.core.request import Request
 from streamkit.core.value import JsonObject, Value
 from streamkit.protocols.framing import Frame, sse_frame
@@ -105,3 +105,9 @@ def read_body(kind: type[BodyType], body: JsonObject) -> BodyType:
     except ValidationError as error:
         param, message = explain(error)
         raise RequestError(message, param=param or None) from None
+
+
+def unknown_model(name: str, served: Iterable[str]) -> RequestError:
+    return RequestError(
+        unknown("model", name[:200], served), status=404, code="model_not_found", param="model"
+    )
