@@ -1,0 +1,1 @@
+"""Turns a safetensors checkpoint into a GGUF file, with numpy alone."""
