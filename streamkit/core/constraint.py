@@ -9,6 +9,8 @@ class Json(Value, frozen=True, tag=True):
     schema: JsonObject | None = None
     name: str = "answer"
     strict: bool = False
+    demanded: bool = True
+    """False lets a backend that cannot enforce this schema ask only for its `type`."""
 
 
 class Regex(Value, frozen=True, tag=True):
@@ -30,16 +32,24 @@ OutputFormat = Json | Regex | Choices | Grammar
 
 
 class Fixed(Value, frozen=True, tag=True):
-    """Exactly this text. A marker within it stands for its special token, if the model has one."""
+    """Exactly this text. A marker within it stands for its special token, if the model has one.
+
+    Text that comes from a client belongs in `Choices`, which has no such power.
+    """
 
     text: str
 
 
 class FreeText(Value, frozen=True, tag=True):
-    """Any text, or none, that holds none of these markers."""
+    """Any text, or none, that holds none of these markers, and then the marker `until`.
+
+    Without `until` nothing shows where the text ends, so it must be the last thing in the output.
+    """
 
     excluding: tuple[str, ...] = ()
     max_tokens: int | None = None
+    """When this many are spent, `until` is forced."""
+    until: str = ""
 
 
 class Series(Value, frozen=True, tag=True):

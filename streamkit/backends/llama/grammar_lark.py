@@ -1,0 +1,115 @@
+"""Writes a pattern in llguidance's dialect of Lark.
+
+Its lexer is greedy and never backs up, which shapes two things here. Fixed text is one lexeme per
+character, so that no long marker hides a short one. Free text shares a lazy lexeme with the marker
+that ends it.
+"""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+import llguidance
+from llguidance.gbnf_to_lark import any_to_lark
+
+from streamkit.core.constraint import (
+    Choices,
+    Fixed,
+    FreeText,
+    Grammar,
+    Json,
+    OneOf,
+    Pattern,
+    Regex,
+    Repeat,
+    Series,
+)
+from streamkit.core.errors import RequestError
+from streamkit.core.value import JsonObject
+
+_ANYTHING = "/(?s:.*)/"
+
+
+class LarkWriter:
+    """Writes one grammar.
+
+    `ends` gives the id of each end token by its text. `others` are the control tokens that are no
+    marker of this pattern; only free text may hold them.
+    """
+
+    def __init__(
+        self, ends: Mapping[str, int], others: Collection[int], schema_of: Callable[[Json], JsonObject]
+    ) -> None:
+        self._ends = ends
+        self._units = re.compile("|".join([*map(re.escape, ends), "."]), re.DOTALL).findall
+        self._others = ",".join(map(str, sorted(others)))
+        self._schema_of = schema_of
+        self._rules: dict[tuple[str, str], str] = {}
+        self._subgrammars: list[JsonObject] = []
+
+    def grammar(self, pattern: Pattern) -> str:
+        lines = [f"start: {self._write(pattern)}"]
+        lines += [f"{name}{options}: {body}" for (body, options), name in self._rules.items()]
+        return json.dumps({"grammars": [{"lark_grammar": "\n".join(lines)}, *self._subgrammars]})
+
+    def _write(self, pattern: Pattern) -> str:
+        match pattern:
+            case Fixed(text):
+                units = (f"<[{self._ends[u]}]>" if u in self._ends else _quoted(u) for u in self._units(text))
+                return self._rule(" ".join(units))
+            case Choices(options):
+                return self._rule(_either(options))
+            case Regex(source):
+                return self._rule(f"/{llguidance.regex_to_lark(source, 'dw')}/" if source else "")
+            case Json():
+                return self._rule(f"%json {json.dumps(self._schema_of(pattern))}")
+            case Grammar(source):
+                name = f"grammar_{len(self._subgrammars)}"
+                self._subgrammars.append({"name": name, "lark_grammar": _as_lark(source)})
+                return self._rule(f"@{name}")
+            case FreeText():
+                return self._free_text(pattern)
+            case Series(parts):
+                return self._rule(" ".join(map(self._write, parts)))
+            case OneOf(options):
+                return self._rule(" | ".join(map(self._write, options)))
+            case Repeat(part, least, most):
+                return self._rule("" if most == 0 else f"{self._write(part)}{{{least},{most or ''}}}")
+
+    def _free_text(self, pattern: FreeText) -> str:
+        until = "" if pattern.until in self._ends else pattern.until
+        text = _ANYTHING
+        if excluded := [marker for marker in (*pattern.excluding, pattern.until) if marker]:
+            text = f"({_ANYTHING} & ~({_ANYTHING} ({_either(excluded)}) {_ANYTHING}))"
+        closing = self._write(Fixed(pattern.until))
+        if pattern.max_tokens == 0:
+            return closing
+        limit = [f"max_tokens={pattern.max_tokens}"] if pattern.max_tokens else []
+        ways = [self._lexeme(f"{text} {_quoted(until)}", "lazy", *limit)] if until else []
+        if limit or not until:
+            ways.append(f"{self._lexeme(text, *limit)} {closing}")
+        # A control token would restart the count, so text with a budget goes without.
+        lead = f"({self._lexeme(text)} <[{self._others}]>)* " if self._others and not limit else ""
+        return self._rule(f"{lead}({' | '.join(ways)})")
+
+    def _lexeme(self, body: str, *options: str) -> str:
+        terminal = self._rules.setdefault((body, ""), f"T{len(self._rules)}")
+        return self._rule(terminal, f"[{', '.join(options)}]") if options else terminal
+
+    def _rule(self, body: str, options: str = "") -> str:
+        return self._rules.setdefault((body or '""', options), f"r{len(self._rules)}")
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _either(options: Iterable[str]) -> str:
+    return " | ".join(map(_quoted, options))
+
+
+def _as_lark(source: str) -> str:
+    try:
+        return any_to_lark(source.removeprefix("\ufeff").replace("\r\n", "\n"))
+    except Exception as error:  # The converter raises bare exceptions.
+        raise RequestError(f"the grammar is neither Lark with a 'start' rule nor GBNF: {error}") from error
