@@ -1,10 +1,11 @@
 """The stages that streamkit ships, one file each. Every name here can also be used in TOML."""
 
-from streamkit.operators.batch_inputs import batch_inputs
+from streamkit.operators.batch_inputs import batch_inputs, join_batches
 from streamkit.operators.check_inputs import check_inputs
 from streamkit.operators.check_output import check_output
 from streamkit.operators.embed import embed
 from streamkit.operators.encode import encode, encode_whole
+from streamkit.operators.encode_embeddings import encode_embeddings
 from streamkit.operators.fan_out import fan_out
 from streamkit.operators.fix_finish_reason import fix_finish_reason
 from streamkit.operators.fold import fold
@@ -24,6 +25,7 @@ __all__ = [
     "check_output",
     "embed",
     "encode",
+    "encode_embeddings",
     "encode_whole",
     "fan_out",
     "fix_finish_reason",
@@ -31,6 +33,7 @@ __all__ = [
     "generate",
     "guided_decoding",
     "inline_images",
+    "join_batches",
     "json_lines",
     "parse_reasoning",
     "preprocess",
