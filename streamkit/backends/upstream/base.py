@@ -1,0 +1,169 @@
+"""What the three HTTP backends share: their settings, the engine behind them, and embeddings."""
+
+import asyncio
+import os
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Any, ClassVar, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+from pydantic import PositiveFloat, field_validator
+
+from streamkit.backends.settings import BackendSettings
+from streamkit.backends.upstream.connection import Connection
+from streamkit.backends.upstream.engines import ENGINES, Engine, EngineName
+from streamkit.backends.upstream.vectors import read_vectors
+from streamkit.core.backend import Backend, Profile
+from streamkit.core.embeddings import Vectors
+from streamkit.core.errors import BackendError, ConfigError, RequestError
+from streamkit.core.events import Event, Finish, Start, Usage
+from streamkit.core.request import Request
+from streamkit.core.value import JsonObject
+from streamkit.protocols.calling.reader import ReplyReader
+
+LISTING_SECONDS = 2
+
+
+class UpstreamSettings(BackendSettings):
+    url: str
+    """The API's root, such as `http://127.0.0.1:9000/v1`."""
+    upstream_model: str | None = None
+    api_key_env: str | None = None
+    """The environment variable that holds the key."""
+    engine: EngineName | Literal["auto"] = "auto"
+    connect_timeout: PositiveFloat = 10
+    idle_timeout: PositiveFloat = 600
+    """How many seconds the upstream may stay silent, queueing and reading the prompt included."""
+    extra_body: JsonObject = {}
+    """Fields for every generation that does not set them itself."""
+    generates: bool = True
+    embeds: bool = True
+
+    @field_validator("url")
+    @classmethod
+    def _is_http(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("must look like http://HOST:PORT/v1")
+        return url
+
+    @abstractmethod
+    def connect(self, connection: Connection) -> "Upstream": ...
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Backend]:
+        async with Connection.open(
+            self.url, self._key(), self.connect_timeout, self.idle_timeout
+        ) as connection:
+            upstream = self.connect(connection)
+            await upstream.prepare()
+            yield upstream
+
+    def _key(self) -> str | None:
+        if self.api_key_env is None:
+            return None
+        key = os.environ.get(self.api_key_env, "").strip()
+        if not key or not key.isprintable():
+            fault = "holds control characters" if key else "is not set"
+            raise ConfigError(f"api_key_env: the environment variable {self.api_key_env} {fault}")
+        return key
+
+
+class _Listed(msgspec.Struct):
+    id: Any = None
+    owned_by: Any = None
+    max_model_len: int | None = None
+
+
+class _Listing(msgspec.Struct):
+    data: list[_Listed]
+
+
+class Upstream(ABC):
+    path: ClassVar[str]
+    reader: ClassVar[type[ReplyReader]]
+    least_tokens: ClassVar[int] = 1
+    """The lowest limit that the protocol admits."""
+
+    def __init__(self, settings: UpstreamSettings, connection: Connection) -> None:
+        self.settings = settings
+        self.model = settings.upstream_model or settings.name
+        self.connection = connection
+        self.engine: Engine = ENGINES["generic"]
+        self.context_length: int | None = None
+        if settings.engine != "auto":
+            self.engine = ENGINES[settings.engine]
+        elif urlsplit(settings.url).hostname == "api.openai.com":
+            self.engine = ENGINES["openai"]
+        self._unidentified = settings.engine == "auto" or self.engine.needs_limit
+        self._identifying = asyncio.Lock()
+
+    @property
+    def profile(self) -> Profile:
+        return Profile(sees_images=True, generates=self.settings.generates, embeds=self.settings.embeds)
+
+    @abstractmethod
+    async def body(self, request: Request) -> JsonObject: ...
+
+    async def prepare(self) -> None:  # noqa: B027
+        """Runs once, when the backend opens."""
+
+    async def generate(self, request: Request) -> AsyncGenerator[Event, None]:
+        # A limit of 0 asks for the prompt to be read, which no upstream does without writing.
+        silent = request.max_tokens == 0
+        body = await self.body(request.replace(max_tokens=self.least_tokens) if silent else request)
+        defaults = {key: value for key, value in self.settings.extra_body.items() if body.get(key) is None}
+        events = self.connection.stream(
+            self.path, {**body, **defaults, "model": self.model}, self.reader(request)
+        )
+        async with aclosing(events):
+            async for event in _without_output(events) if silent else events:
+                yield event
+
+    async def embed(self, texts: Sequence[str], *, truncate: bool = False) -> Vectors:
+        body = {"model": self.model, "input": list(texts), "encoding_format": "base64"}
+        if truncate:
+            await self.identify()
+            body |= self.engine.truncation
+        return await asyncio.to_thread(read_vectors, await self.connection.fetch("embeddings", body))
+
+    async def identify(self) -> None:
+        """Learn the engine from its list of models. An upstream that has no such list stays generic."""
+        if not self._unidentified:
+            return
+        # The time limit covers the wait for the lock, so that a dead upstream costs each request once.
+        with suppress(TimeoutError, BackendError):
+            async with asyncio.timeout(LISTING_SECONDS), self._identifying:
+                if self._unidentified:
+                    await self._read_listing()
+
+    async def _read_listing(self) -> None:
+        try:
+            listed = msgspec.json.decode(await self.connection.fetch("models"), type=_Listing).data
+        except (RequestError, ValueError):
+            self._unidentified = False
+            return
+        # A cluster lists no models until its first worker has joined.
+        if entry := next(
+            (entry for entry in listed if entry.id == self.model), listed[0] if listed else None
+        ):
+            self._unidentified = False
+            self.context_length = entry.max_model_len
+            if self.settings.engine == "auto":
+                signed = (
+                    engine for engine in ENGINES.values() if engine.owner and engine.owner == entry.owned_by
+                )
+                self.engine = next(signed, self.engine)
+
+
+async def _without_output(events: AsyncIterator[Event]) -> AsyncIterator[Event]:
+    async for event in events:
+        match event:
+            case Start():
+                yield event
+            case Finish():
+                yield Finish("length")
+            case Usage():
+                yield event.replace(completion_tokens=0, reasoning_tokens=0)

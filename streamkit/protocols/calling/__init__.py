@@ -1,0 +1,1 @@
+"""What the calling sides of all protocols share."""
