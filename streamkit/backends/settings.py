@@ -4,12 +4,16 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, InstanceOf
 
 from streamkit.core.backend import Backend
+from streamkit.core.dialect import CallDialect, ReasoningDialect
+from streamkit.core.value import JsonObject
 
 
-class BackendSettings(BaseModel, ABC):
+class ModelSettings(BaseModel):
+    """What streamkit itself does for a model, whichever backend generates."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: str
@@ -20,9 +24,12 @@ class BackendSettings(BaseModel, ABC):
     """A Jinja file, a GGUF file or a hub repo. It replaces the template that the backend brings."""
     bos_token: str | None = None
     eos_token: str | None = None
-    tool_parser: str = "auto"
-    reasoning_parser: str = "auto"
+    tool_parser: str | JsonObject | InstanceOf[CallDialect] = "auto"
+    reasoning_parser: str | JsonObject | InstanceOf[ReasoningDialect] = "auto"
+    """A dialect's name, "none", "auto" to read it from the chat template, or a table that declares one."""
 
+
+class BackendSettings(ModelSettings, ABC):
     @abstractmethod
     def open(self) -> AbstractAsyncContextManager[Backend]:
         """Load or connect. Leaving the context releases everything."""

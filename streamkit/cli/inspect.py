@@ -1,0 +1,2 @@
+def inspect() -> None:
+    pass  # STAND-IN

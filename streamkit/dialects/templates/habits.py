@@ -1,0 +1,41 @@
+"""What one template expects of a conversation."""
+
+from typing import Literal
+
+from streamkit.core.value import JsonObject, Value
+
+ReasoningField = Literal["reasoning_content", "reasoning", "thinking", "tool_plan", "part", "block"]
+
+
+class Habits(Value, frozen=True, kw_only=True):
+    """The defaults describe a template that takes whatever an OpenAI client may send."""
+
+    content_as_parts: bool = False
+    needs_tool_list: bool = False
+    """It fails on `tools=None`."""
+    system: bool = True
+    late_system: bool = True
+    """It keeps a system message in the middle of a conversation where it is."""
+    alternates: bool = False
+    """It refuses two turns in a row from the same side."""
+
+    lists_tools: bool = True
+    renders_calls: bool = True
+    renders_results: bool = True
+    parallel_calls: bool = True
+    arguments_as_text: bool = False
+    null_content: bool = False
+    """A turn with calls must have `content=None`."""
+    short_ids: bool = False
+    """Call ids must be nine letters or digits."""
+
+    reasoning_field: ReasoningField = "reasoning_content"
+    """A key of the message, or else a `thinking` part or a `thoughts` block of its content."""
+    prose_beside_reasoning: bool = True
+    """A turn with calls may have both."""
+    thinking_on: JsonObject = {}
+    thinking_off: JsonObject = {}
+    """The variables, beside `enable_thinking`, that switch reasoning."""
+    effort_variable: str = "reasoning_effort"
+    efforts: tuple[str, ...] = ()
+    """The levels that it accepts, if known."""
