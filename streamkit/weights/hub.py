@@ -8,6 +8,7 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from huggingface_hub.file_download import repo_folder_name
 
 from streamkit.core.errors import ConfigError
+from streamkit.weights.gguf_choice import choose_gguf, parts_of
 from streamkit.weights.repository import Repository
 
 PATIENCE = 30.0
@@ -25,10 +26,10 @@ class HubRepository(Repository):
                 raise ConfigError(f"cannot download {name} of {self.label}: {_cause(error)}") from error
 
 
-def open_hub_repository(name: str) -> Repository:
+def open_hub_repository(name: str, quant: str | None) -> Repository:
     """The latest commit, or what is in the cache if the hub does not give it."""
     snapshots = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=name, repo_type="model"), "snapshots")
-    copy = max(snapshots.glob("*/"), key=_usefulness, default=None)
+    copy = max(snapshots.glob("*/"), key=lambda snapshot: _usefulness(snapshot, quant), default=None)
     try:
         found = HfApi().model_info(name, timeout=PATIENCE_WITH_A_COPY if copy else PATIENCE)
     except Exception as error:
@@ -42,9 +43,14 @@ def open_hub_repository(name: str) -> Repository:
     return HubRepository(name, names, folder, gguf_template=(template, bos, eos) if template else None)
 
 
-def _usefulness(snapshot: Path) -> tuple[bool, float]:
-    has_weights = any(path.suffix in (".gguf", ".safetensors") for path in snapshot.rglob("*"))
-    return has_weights, snapshot.stat().st_mtime
+def _usefulness(snapshot: Path, quant: str | None) -> tuple[int, float]:
+    """The newest commit may have been fetched only in part, or for another quant."""
+    names = Repository.in_folder(snapshot).names
+    chosen = choose_gguf(names, quant)
+    weights = (
+        set(parts_of(chosen)) & set(names) if chosen else [n for n in names if n.endswith(".safetensors")]
+    )
+    return len(weights), snapshot.stat().st_mtime
 
 
 def _cause(error: Exception) -> str:

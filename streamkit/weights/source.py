@@ -11,6 +11,13 @@ HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 def open_source(source: str, folder: Path) -> tuple[Path | Repository, str | None]:
     """The place, and the `:QUANT` after it. What exists on disk wins over a hub repo of the same name."""
+    try:
+        return _open(source, folder)
+    except OSError as error:
+        raise ConfigError(f"cannot read {error.filename}: {error.strerror}") from error
+
+
+def _open(source: str, folder: Path) -> tuple[Path | Repository, str | None]:
     name, quant = source, None
     if ":" in source and not _path(source, folder).exists():
         name, _, quant = source.rpartition(":")
@@ -24,7 +31,7 @@ def open_source(source: str, folder: Path) -> tuple[Path | Repository, str | Non
     if HUB_NAME.fullmatch(name) and not name.lower().endswith(".gguf"):
         from streamkit.weights.hub import open_hub_repository
 
-        return open_hub_repository(name), quant
+        return open_hub_repository(name, quant), quant
     raise ConfigError(
         f"there is no model at {_path(source, folder)}: "
         "give a GGUF file, a safetensors folder or a hub repo (owner/name[:quant])"

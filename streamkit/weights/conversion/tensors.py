@@ -16,7 +16,7 @@ from streamkit.core.errors import ConfigError
 from streamkit.weights.conversion.architectures import BERT, LLAMA, Hyperparameters, unsupported
 
 PRECISIONS = (Precision.Q8_0, Precision.F16, Precision.BF16, Precision.F32)
-STORED_AS = {"F32": np.dtype("<f4"), "F16": np.dtype("<f2"), "BF16": np.dtype("<u2")}
+STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 UNUSED = re.compile(r"^(pooler|cls)\.|\.(position_ids|inv_freq)$")
 KEPT_EXACT = ("position_embd.weight", "token_types.weight")
 VALUES_AT_ONCE = 1 << 20

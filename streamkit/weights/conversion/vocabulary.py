@@ -80,8 +80,7 @@ class Vocabulary:
         writer.add_tokenizer_model("gpt2")
         writer.add_tokenizer_pre(SPLITTERS[splitter])
         writer.add_token_merges([" ".join(pair) for pair in self._merges()])
-        if self._step("normalizer", "NFC"):
-            writer.add_bool("tokenizer.ggml.normalizer.nfc", True)
+        writer.add_bool("tokenizer.ggml.clean_spaces", False)
 
     def _add_sentencepiece(self, writer: GGUFWriter) -> None:
         """llama.cpp makes the best-scoring token first, so scores follow the order of the merges."""

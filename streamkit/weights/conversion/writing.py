@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 from gguf import GGML_QUANT_VERSION, MODEL_ARCH_NAMES, GGUFWriter, LlamaFileType
-from huggingface_hub.utils.tqdm import tqdm
+from gguf import GGMLQuantizationType as Precision
+from tqdm import tqdm
 
 from streamkit.core.errors import ConfigError
 from streamkit.weights.checkpoint import Checkpoint
 from streamkit.weights.conversion.architectures import Hyperparameters
-from streamkit.weights.conversion.tensors import Precision, plan_tensors
+from streamkit.weights.conversion.tensors import plan_tensors
 from streamkit.weights.conversion.vocabulary import Vocabulary
 
 
