@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import re
+import unicodedata
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -33,6 +34,7 @@ class Vocabulary:
         """Tokens that the model must never write."""
         self.markers = dict(self._find_markers(weights.chat_template or ""))
         """The control tokens, by their text."""
+        self._strips_accents = weights.strips_accents
         self._marker_lengths = sorted({len(marker) for marker in self.markers}, reverse=True)
         self._marker_start = re.compile("|".join({re.escape(marker[0]) for marker in self.markers}) or "(?!)")
 
@@ -57,6 +59,8 @@ class Vocabulary:
 
     def encode(self, text: str, *, markers: bool = False, framed: bool = False) -> "array[int]":
         """`framed` adds the tokens that the model expects around a text, such as CLS and SEP."""
+        if self._strips_accents and not text.isascii():
+            text = "".join(c for c in unicodedata.normalize("NFD", text) if unicodedata.category(c) != "Mn")
         data = text.encode(errors="replace")
         room = len(data) + 8
         while True:

@@ -10,6 +10,7 @@ from streamkit.backends.llama import log
 from streamkit.core.errors import ConfigError
 from streamkit.core.request import Sampling
 
+_STRIP = "tokenizer.ggml.normalizer.strip_accents"
 _LLAMA_CPP_SAMPLING = {"temp": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05}
 
 
@@ -19,6 +20,11 @@ class Weights:
         llama_cpp.llama_backend_init()
         params = llama_cpp.llama_model_default_params()
         params.n_gpu_layers = gpu_layers
+        # llama.cpp's way of stripping accents also mangles Korean and Indic text, so `Vocabulary` does it.
+        keep_accents = llama_cpp.llama_model_kv_override(
+            llama_cpp.LLAMA_KV_OVERRIDE_TYPE_BOOL, _STRIP.encode()
+        )
+        params.kv_overrides = (llama_cpp.llama_model_kv_override * 2)(keep_accents)  # An empty one ends it.
         pointer = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
         if not pointer:
             raise ConfigError(f"cannot load {path}: {log.cause()}")
@@ -52,6 +58,11 @@ class Weights:
     @property
     def chat_template(self) -> str | None:
         return self._metadata("tokenizer.chat_template") or None
+
+    @property
+    def strips_accents(self) -> bool:
+        asked = self._metadata(_STRIP) or self._metadata("tokenizer.ggml.normalizer.lowercase")
+        return self._metadata("tokenizer.ggml.model") == "bert" and asked != "false"
 
     @property
     def default_sampling(self) -> Sampling:

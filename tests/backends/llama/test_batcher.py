@@ -65,3 +65,8 @@ async def test_a_decoder_that_pools_forgets_each_batch(tmp_path):
         first = await backend.embed(["ab", "x" * 900, "cd"])
         again = await backend.embed(["cd", "ab"])
     assert cosine(first.rows[0], again.rows[1]) > 0.9999 > cosine(first.rows[0], again.rows[0])
+
+
+async def test_accents_are_stripped_and_other_marks_are_kept(backend):
+    assert await backend.embed(["Café"]) == await backend.embed(["cafe"])
+    assert await backend.embed(["한"]) != await backend.embed(["하"])
