@@ -5,23 +5,35 @@ import re
 
 import msgspec
 
-from streamkit.backends.settings import BackendSettings
-from streamkit.core.dialect import Dialect
-from streamkit.weights.templates import read_chat_template
+from streamkit.core.backend import Profile
+from streamkit.core.dialect import CallDialect, Dialect, ReasoningDialect
+from streamkit.core.request import Prompt, Request
 
-_TOKEN_SHAPED = re.compile(r"<[^<>\s{}\\\"]{1,64}>|\[/?[A-Z_]{2,64}\]")
+WORD_JOINER = "\u2060"
+
+_TAG = re.compile(r"<[^<>\s{}\\\"']{1,64}>|\[/?[A-Z_]{2,64}\]")
+_CONTROL_LOOKS = re.compile(r"^\[|[|｜:]|_of_|[be]os\b")
 
 
-@functools.lru_cache(maxsize=64)
-def markers(dialect: Dialect) -> tuple[str, ...]:
+@functools.lru_cache(maxsize=256)
+def markers(description: Dialect | CallDialect | ReasoningDialect | None) -> tuple[str, ...]:
     """The parts of a dialect that may be special tokens."""
-    return tuple(sorted(set(_TOKEN_SHAPED.findall(msgspec.json.encode(dialect).decode()))))
+    return tuple(sorted(set(_TAG.findall(msgspec.json.encode(description).decode()))))
 
 
-def configured_bos(settings: BackendSettings, default: str = "") -> str:
-    """The text that the chat template writes for BOS. It may read a file or ask the hub."""
-    if settings.bos_token is not None:
-        return settings.bos_token
-    if settings.chat_template is None:
-        return default
-    return read_chat_template(settings.chat_template, settings.folder)[1] or default
+def control_tokens_in(template: str) -> set[str]:
+    """With no vocabulary at hand, they are told by their looks: `<|user|>`, `[INST]`, `<end_of_turn>`."""
+    return set(filter(_CONTROL_LOOKS.search, _TAG.findall(template)))
+
+
+def defused(request: Request, profile: Profile) -> str:
+    """The prompt, with an invisible character inside each control token that a client wrote.
+
+    The markers of calls are spared: they open no turn, and streamkit writes them in messages itself.
+    """
+    prompt = request.prompt or Prompt()
+    spared = {*markers(request.dialect.calls)} - {*markers(request.dialect.reasoning), profile.eos_token}
+    cuts = [start + 1 for start, end in prompt.plain_spans if prompt.text[start:end] not in spared]
+    return WORD_JOINER.join(
+        prompt.text[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)
+    )

@@ -4,21 +4,22 @@ import asyncio
 import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
 import msgspec
-from pydantic import PositiveFloat, field_validator
+from pydantic import Field, PositiveFloat, field_validator
 
 from streamkit.backends.settings import BackendSettings
 from streamkit.backends.upstream.connection import Connection
 from streamkit.backends.upstream.engines import ENGINES, Engine, EngineName
 from streamkit.backends.upstream.vectors import read_vectors
+from streamkit.backends.zero_limit import with_zero_limit
 from streamkit.core.backend import Backend, Profile
 from streamkit.core.embeddings import Vectors
 from streamkit.core.errors import BackendError, ConfigError, RequestError
-from streamkit.core.events import Event, Finish, Start, Usage
+from streamkit.core.events import Event
 from streamkit.core.request import Request
 from streamkit.core.value import JsonObject
 from streamkit.protocols.calling.reader import ReplyReader
@@ -36,7 +37,7 @@ class UpstreamSettings(BackendSettings):
     connect_timeout: PositiveFloat = 10
     idle_timeout: PositiveFloat = 600
     """How many seconds the upstream may stay silent, queueing and reading the prompt included."""
-    extra_body: JsonObject = {}
+    extra_body: JsonObject = Field(default_factory=dict)
     """Fields for every generation that does not set them itself."""
     generates: bool = True
     embeds: bool = True
@@ -110,17 +111,16 @@ class Upstream(ABC):
     async def prepare(self) -> None:  # noqa: B027
         """Runs once, when the backend opens."""
 
-    async def generate(self, request: Request) -> AsyncGenerator[Event, None]:
-        # A limit of 0 asks for the prompt to be read, which no upstream does without writing.
-        silent = request.max_tokens == 0
-        body = await self.body(request.replace(max_tokens=self.least_tokens) if silent else request)
+    def generate(self, request: Request) -> AsyncGenerator[Event, None]:
+        return with_zero_limit(self._generate, request, self.least_tokens)
+
+    def _generate(self, request: Request) -> AsyncGenerator[Event, None]:
+        return self.connection.stream(self.path, self._whole_body, self.reader(request))
+
+    async def _whole_body(self, request: Request) -> JsonObject:
+        body = await self.body(request)
         defaults = {key: value for key, value in self.settings.extra_body.items() if body.get(key) is None}
-        events = self.connection.stream(
-            self.path, {**body, **defaults, "model": self.model}, self.reader(request)
-        )
-        async with aclosing(events):
-            async for event in _without_output(events) if silent else events:
-                yield event
+        return {**body, **defaults, "model": self.model}
 
     async def embed(self, texts: Sequence[str], *, truncate: bool = False) -> Vectors:
         body = {"model": self.model, "input": list(texts), "encoding_format": "base64"}
@@ -145,25 +145,11 @@ class Upstream(ABC):
         except (RequestError, ValueError):
             self._unidentified = False
             return
-        # A cluster lists no models until its first worker has joined.
-        if entry := next(
-            (entry for entry in listed if entry.id == self.model), listed[0] if listed else None
-        ):
-            self._unidentified = False
-            self.context_length = entry.max_model_len
-            if self.settings.engine == "auto":
-                signed = (
-                    engine for engine in ENGINES.values() if engine.owner and engine.owner == entry.owned_by
-                )
-                self.engine = next(signed, self.engine)
-
-
-async def _without_output(events: AsyncIterator[Event]) -> AsyncIterator[Event]:
-    async for event in events:
-        match event:
-            case Start():
-                yield event
-            case Finish():
-                yield Finish("length")
-            case Usage():
-                yield event.replace(completion_tokens=0, reasoning_tokens=0)
+        if not listed:
+            return  # A cluster lists no models until its first worker has joined.
+        self._unidentified = False
+        ours = next((entry for entry in listed if entry.id == self.model), listed[0])
+        self.context_length = ours.max_model_len
+        if self.settings.engine == "auto":
+            by_owner = {engine.owner: engine for engine in ENGINES.values() if engine.owner}
+            self.engine = by_owner.get(str(ours.owned_by), self.engine)

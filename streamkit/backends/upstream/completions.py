@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from streamkit.backends.special_tokens import configured_bos
+from streamkit.backends.special_tokens import control_tokens_in, defused
 from streamkit.backends.upstream.base import Upstream, UpstreamSettings
 from streamkit.backends.upstream.connection import Connection
 from streamkit.core.backend import Profile
@@ -16,22 +16,36 @@ START_UP_SECONDS = 0.3
 FALLBACK_LIMIT = 4096
 
 
+def _template_of(settings: UpstreamSettings) -> tuple[str, str, str]:
+    from streamkit.weights.templates import read_chat_template
+
+    if settings.chat_template is None:
+        return "", "", ""
+    if (path := settings.folder / settings.chat_template).suffix == ".jinja":
+        return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else "", "", ""
+    return read_chat_template(settings.chat_template, settings.folder)
+
+
 class CompletionsUpstream(Upstream):
     path = "completions"
     reader = CompletionsReader
-    _bos = ""
+    _template = Profile()
+    """What the chat template shows of the model's tokens."""
 
     @property
     def profile(self) -> Profile:
         return super().profile.replace(
             takes_prompt=True,
+            bos_token=self._template.bos_token,
+            eos_token=self._template.eos_token,
+            control_tokens=self._template.control_tokens,
             sees_images=False,
             enforces_patterns=self.engine.enforces_patterns,
             context_length=self.context_length,
         )
 
     async def prepare(self) -> None:
-        self._bos = await asyncio.to_thread(configured_bos, self.settings)
+        self._template = await asyncio.to_thread(self._read_template)
         # The profile depends on the engine. An upstream that is slow or down is asked again later.
         with suppress(TimeoutError):
             async with asyncio.timeout(START_UP_SECONDS):
@@ -40,14 +54,22 @@ class CompletionsUpstream(Upstream):
     async def body(self, request: Request) -> JsonObject:
         await self.identify()
         engine, body = self.engine, request_body(request)
-        if request.messages:
+        if request.messages:  # Otherwise the client wrote the whole prompt, and it goes as it is.
+            prompt = defused(request, self._template)
+            body["prompt"] = prompt.removeprefix(self._template.bos_token) if engine.adds_bos else prompt
             body |= engine.keep_markers(request.dialect) | engine.no_bos
-            if isinstance(body["prompt"], str):
-                body["prompt"] = body["prompt"].removeprefix(self._bos if engine.adds_bos else "")
         if (pattern := demanded_pattern(request)) is not None:
             body |= engine.constrain(pattern)
         body["max_tokens"] = self._limit(request)
         return engine.rename(body)
+
+    def _read_template(self) -> Profile:
+        settings = self.settings
+        source, bos, eos = _template_of(settings)
+        bos = bos if settings.bos_token is None else settings.bos_token
+        eos = eos if settings.eos_token is None else settings.eos_token
+        tokens = {*control_tokens_in(source), bos, eos} - {""}
+        return Profile(bos_token=bos, eos_token=eos, control_tokens=tuple(sorted(tokens)))
 
     def _limit(self, request: Request) -> int | None:
         limit, context = request.max_tokens, self.context_length

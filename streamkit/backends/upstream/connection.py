@@ -2,7 +2,7 @@
 
 import asyncio
 import io
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import aiohttp
@@ -10,6 +10,7 @@ import msgspec
 
 from streamkit.core.errors import BackendError, RequestError, StreamkitError
 from streamkit.core.events import Event, Start
+from streamkit.core.request import Request
 from streamkit.core.value import JsonObject
 from streamkit.protocols.calling.errors import upstream_error
 from streamkit.protocols.calling.event_stream import MAX_EVENT_BYTES, EventStreamReader
@@ -52,10 +53,12 @@ class Connection:
             async with await self._send(path, body) as response, asyncio.timeout(self._idle_timeout):
                 return await _read_up_to(response, MAX_REPLY_BYTES)
 
-    async def stream(self, path: str, body: JsonObject, reader: ReplyReader) -> AsyncGenerator[Event, None]:
+    async def stream(
+        self, path: str, body_of: Callable[[Request], Awaitable[JsonObject]], reader: ReplyReader
+    ) -> AsyncGenerator[Event, None]:
         """The events of one choice. `Start` waits for the first chunk, which may still be a refusal."""
         with self._failures():
-            response = await self._send(path, body)
+            response = await self._send(path, await body_of(reader.request))
             silence = _SilenceWatch(response.content, self._idle_timeout)
             frames, started = EventStreamReader(), False
             try:

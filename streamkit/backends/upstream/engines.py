@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Literal
 
+from msgspec import field
+
 from streamkit.backends.gbnf import as_gbnf
 from streamkit.backends.special_tokens import markers
 from streamkit.backends.upstream.structural_tags import structural_tag
@@ -21,9 +23,9 @@ class Engine(Value, frozen=True, kw_only=True):
     owner: str | None = None
     """How it signs its list of models."""
     enforces_patterns: bool = False
-    keep_special: JsonObject = {}
+    keep_special: JsonObject = field(default_factory=dict)
     """The fields that make it write special tokens as they are."""
-    no_bos: JsonObject = {}
+    no_bos: JsonObject = field(default_factory=dict)
     """The fields that keep it from starting a prompt with a BOS token of its own."""
     adds_bos: bool = False
     """Whether it does so regardless."""
@@ -31,10 +33,10 @@ class Engine(Value, frozen=True, kw_only=True):
     """Whether a completion's `max_tokens` must be a number."""
     preserves_listed_tokens: bool = False
     """Whether it hides the special tokens that `preserved_tokens` does not list."""
-    renamed: dict[str, str] = {}
+    renamed: dict[str, str] = field(default_factory=dict)
     budget_field: str | None = None
     chat_limit_field: str = "max_tokens"
-    truncation: JsonObject = {}
+    truncation: JsonObject = field(default_factory=dict)
     """The fields that make it cut a text that is too long to embed."""
 
     def keep_markers(self, dialect: Dialect) -> JsonObject:

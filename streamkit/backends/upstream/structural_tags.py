@@ -36,8 +36,8 @@ def _format(pattern: Pattern) -> JsonObject:
         case Fixed(text):
             return {"type": "const_string", "value": text}
         case FreeText(excluding, max_tokens, until):
-            text = without_nulls(type="any_text", excludes=excluding, max_tokens=max_tokens)
-            return {"type": "tag", "begin": "", "content": text, "end": until} if until else text
+            free = without_nulls(type="any_text", excludes=excluding, max_tokens=max_tokens)
+            return {"type": "tag", "begin": "", "content": free, "end": until} if until else free
         case Series(parts):
             return (
                 {"type": "sequence", "elements": list(map(_format, parts))} if parts else _format(Fixed(""))

@@ -1,0 +1,1 @@
+"""One run of a llama.cpp command-line program for each choice."""
