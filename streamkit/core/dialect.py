@@ -108,7 +108,8 @@ class CallDialect(_Description, frozen=True):
     @property
     def marked(self) -> bool:
         """Whether a marker announces calls. If not, they must start the answer and name a known tool."""
-        return any(character.isalpha() for character in re.split(r'\{\s*"', self.opener)[0])
+        before_json = re.split(r'\{\s*"', self.opener)[0]
+        return any(character.isalpha() for character in before_json.replace("```json", ""))
 
 
 class ReasoningDialect(_Description, frozen=True):
@@ -137,6 +138,11 @@ class ReasoningDialect(_Description, frozen=True):
     def __post_init__(self) -> None:
         if self.open and not self.close.strip():
             raise ValueError("open needs a close")
+
+    @property
+    def has_channels(self) -> bool:
+        """Whether a turn is a series of messages, each with a header and a closing marker."""
+        return bool(self.restart.strip() and (self.close or self.content_close))
 
 
 class Dialect(_Description, frozen=True):

@@ -3,8 +3,13 @@
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Protocol
 
-from streamkit.core.events import Event, Finish, FinishReason, Start, Usage
+import anyio.lowlevel
+
+from streamkit.core.events import Event, Finish, FinishReason, Start, Text, Usage
 from streamkit.core.request import Request
+
+_SLICE = 4096
+"""Longer text is fed in slices, so that other requests get their turn."""
 
 
 class Machine(Protocol):
@@ -37,6 +42,12 @@ async def per_choice(
             if choice not in machines:
                 machines[choice] = make(Request())
             if (machine := machines[choice]) is not None:
+                if type(event) is Text and len(event.text) > _SLICE:
+                    for start in range(0, len(event.text), _SLICE):
+                        for output in machine.feed(event.replace(text=event.text[start : start + _SLICE])):
+                            yield output.replace(choice=choice)
+                        await anyio.lowlevel.checkpoint()
+                    continue
                 for output in machine.feed(event):
                     yield output if output.choice == choice else output.replace(choice=choice)
                 continue

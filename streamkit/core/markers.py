@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 
 
 class Markers:
@@ -14,6 +15,15 @@ class Markers:
         self.first_character = _any_of({marker[0] for marker in self._markers})
         """Text in which this finds nothing can be passed on without a `find`."""
 
+    @cached_property
+    def harmless(self) -> re.Pattern[str]:
+        """Like `first_character`, but it fully matches such text, and also looks at the second."""
+        if not self._markers:
+            return re.compile(".*", re.DOTALL)
+        firsts = re.escape("".join({marker[0] for marker in self._markers}))
+        starts = _any_of({marker[:2] for marker in self._markers}).pattern
+        return re.compile(rf"(?:[^{firsts}]++|(?!{starts}|.\Z).)*+", re.DOTALL)
+
     def find(self, text: str, start: int = 0, *, final: bool = False) -> tuple[int, str | None]:
         """Where the first marker begins, and which it is.
 
@@ -22,12 +32,14 @@ class Markers:
         """
         match = self._whole.search(text, start)
         end = match.start() if match else len(text)
-        tail = max(start, len(text) - self._longest + 1)
-        if not final and tail <= end:
-            for candidate in self.first_character.finditer(text, tail, end + 1):
-                rest = text[candidate.start() :]
-                if any(len(marker) > len(rest) and marker.startswith(rest) for marker in self._markers):
-                    return candidate.start(), None
+        if not final:
+            at = max(start, len(text) - self._longest + 1)
+            while candidate := self.first_character.search(text, at, end + 1):
+                at = candidate.end()
+                rest = text[at - 1 :]
+                for marker in self._markers:
+                    if marker.startswith(rest) and marker != rest:
+                        return at - 1, None
         return end, match[0] if match else None
 
 

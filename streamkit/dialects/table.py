@@ -40,6 +40,11 @@ def dialect(calls: CallSpec | None = None, reasoning: ReasoningSpec | None = Non
     return Dialect(call_half, frame)
 
 
+def calls_within(frame: ReasoningDialect | None) -> CallDialect | None:
+    """The calls that belong to a named channel format."""
+    return CALLS.get(frame.name) if frame and frame.has_channels else None
+
+
 def recognise(template: str) -> Dialect:
     """The named dialects whose markers occur in the source of a chat template."""
     return Dialect(

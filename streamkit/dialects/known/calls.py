@@ -103,7 +103,7 @@ _add("functionary_v32", CallDialect(call="{name}\n{arguments}", separator=">>>")
 def _function(tag: str, padding: str) -> tuple[CallDialect, CallDialect]:
     """With its wrapper, and with the wrapper's opening tag forgotten."""
     call = f"<function={{name}}>\n{{arguments}}</function>\n</{tag}>"
-    arguments = TagArguments(f"<parameter={{key}}>{padding}{{value}}{padding}</parameter>\n")
+    arguments = TagArguments(f"<parameter={{key}}>{padding}{{value}}{padding}</parameter>\n", python=True)
     bare = CallDialect(call=call, arguments=arguments, separator="\n")
     return bare.replace(call=f"<{tag}>\n{call}"), bare
 
@@ -223,7 +223,7 @@ _HARMONY = [
     )
     for channel in ("commentary", "analysis", "final")
     for header in ("{channel}{to}{type}", "{to}{channel}{type}", "{channel}{to}{channel}{type}")
-    for content_type in (" <|constrain|>json", " json", " code", "")
+    for content_type in (" <|constrain|>json", " <|constrain|> json", " json", " code", "")
 ]
 _MUSE = _invoke("atem:function_calls", "atem:")
 

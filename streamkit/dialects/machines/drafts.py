@@ -1,0 +1,67 @@
+"""Watches reasoning for calls that end a block which the model forgot to close."""
+
+from streamkit.core.dialect import CallDialect
+from streamkit.core.events import CallArguments, CallEnd, CallStart, Event, Reasoning, Text
+from streamkit.core.request import Request
+from streamkit.dialects.machines.calls import CallParser
+from streamkit.dialects.machines.gate import fault_of
+from streamkit.dialects.machines.scanner import HOLD_LIMIT, Scanner
+
+
+class Drafts(CallParser):
+    """Holds what may be calls. They were drafts if prose or the block's closer follows them."""
+
+    def __init__(self, dialect: CallDialect, request: Request, owner: Scanner) -> None:
+        super().__init__(dialect, request)
+        self._owner = owner
+        self._held: list[str] = []
+        self._received = 0
+        self._released = 0
+        self._prose_end = 0
+        self._calls: list[Event] = []
+
+    def say(self, text: str) -> None:
+        self._prose_end = self._received - (len(self.text) - self.at)
+        self._calls.clear()
+        self.out.clear()
+
+    def add(self, text: str) -> None:
+        self._held.append(text)
+        self._received += len(text)
+        if self._received > HOLD_LIMIT:
+            self._release(self._received)
+        else:
+            events = self.feed(Text(text))
+            self._calls += events
+            self._release(self._prose_end)
+
+    def finish(self, *, natural_stop: bool) -> None:
+        if natural_stop and self._received <= HOLD_LIMIT:
+            events = self.flush("stop")
+            self._calls += events
+            if self._all_valid():
+                self._release(self._prose_end)
+                self._owner.out += self._calls
+                return
+        self._release(self._received)
+
+    def _release(self, end: int) -> None:
+        if end > self._released:
+            held, length = "".join(self._held), end - self._released
+            self._owner.out.append(Reasoning(held[:length]))
+            self._held, self._released = [held[length:]], end
+
+    def _all_valid(self) -> bool:
+        names = {event.index: event.name for event in self._calls if isinstance(event, CallStart)}
+        arguments: dict[int, list[str]] = {index: [] for index in names}
+        for event in self._calls:
+            if isinstance(event, CallArguments):
+                arguments.setdefault(event.index, []).append(event.text)
+        tools = {tool.name: tool for tool in self._request.callable_tools}
+        ended = [event.index for event in self._calls if isinstance(event, CallEnd)]
+        if not names or ended != list(names):
+            return False
+        self._calls = [event.replace(index=event.index - ended[0]) for event in self._calls]  # type: ignore[attr-defined]
+        return all(
+            name in tools and not fault_of(tools[name], "".join(arguments[i])) for i, name in names.items()
+        )
