@@ -9,6 +9,8 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 import anyio
 from aiostream.core import Stream
 
+from streamkit.core.tracing import Watched, current_span
+
 In = TypeVar("In", contravariant=True)
 Out = TypeVar("Out", covariant=True)
 A = TypeVar("A")
@@ -48,8 +50,14 @@ class Operator(Generic[In, Out]):
         opened = AsyncExitStack()
         try:
             items = _closed_by(opened, _as_iterable(source))
-            for stage in self.stages:
-                items = _closed_by(opened, stage.function(items))
+            if (parent := current_span.get()) is None or not parent.trace.active:
+                for stage in self.stages:
+                    items = _closed_by(opened, stage.function(items))
+            else:
+                spans = parent.open_run([stage.name for stage in self.stages])
+                for stage, span in zip(self.stages, spans, strict=True):
+                    output = stage.function(Watched(items, span, "received"))
+                    items = Watched(_closed_by(opened, output), span, "emitted")
             yield items
         finally:
             with anyio.CancelScope(shield=True):

@@ -8,9 +8,10 @@ from streamkit.core.backend import Profile
 from streamkit.core.events import Event
 from streamkit.core.request import Request
 from streamkit.models.model import Model
-from streamkit.testing.scripts import Step, play
+from streamkit.models.opening import make_model
+from streamkit.testing.scripts import Step, Synthetic, play
 
-Script = Step | Sequence[Step] | Callable[[Request], Step | Sequence[Step]]
+Script = Step | Sequence[Step] | Synthetic | Callable[[Request], Step | Sequence[Step]]
 
 CHAT_TEMPLATE = """\
 {% if tools %}<|im_start|>system
@@ -50,9 +51,9 @@ RAW_TEXT = Profile(
 class ScriptedBackend:
     """Answers each request with the next script, and with the last one from then on.
 
-    A script is a step of `synthetic`, a list of them, or a function from the request to either. It is
-    played as written, whatever the request's limits and constraint. The default profile is that of a
-    raw-text model; `Profile()` is that of a chat upstream.
+    A script is a step of `synthetic`, a list of them, a `synthetic` or `recorded` stream, or a function
+    from the request to steps. It is played as written, whatever the request's limits and constraint.
+    The default profile is that of a raw-text model; `Profile()` is that of a chat upstream.
     """
 
     def __init__(self, *scripts: Script, profile: Profile = RAW_TEXT) -> None:
@@ -66,12 +67,14 @@ class ScriptedBackend:
     async def generate(self, request: Request) -> AsyncGenerator[Event, None]:
         script: Any = self._scripts[min(len(self.requests), len(self._scripts) - 1)]
         self.requests.append(request)
-        steps = script(request) if callable(script) else script
+        script = script(request) if callable(script) else script
+        if isinstance(script, Synthetic):
+            playing = play(script.steps, request, script.finish)
+        else:
+            playing = play(script if isinstance(script, list | tuple) else [script], request)
         self.running += 1
         try:
-            async with aclosing(
-                play(steps if isinstance(steps, list | tuple) else [steps], request)
-            ) as events:
+            async with aclosing(playing) as events:
                 async for event in events:
                     yield event
         finally:
@@ -83,4 +86,4 @@ def scripted_model(*scripts: Script, name: str = "m", profile: Profile = RAW_TEX
 
     Options are those of a model's table, such as `tool_parser` and `chat_template`.
     """
-    return Model(name, ScriptedBackend(*scripts, profile=profile), **options)
+    return make_model(ScriptedBackend(*scripts, profile=profile), name, **options)

@@ -2,6 +2,8 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -17,6 +19,8 @@ from streamkit.core.events import (
     Usage,
 )
 from streamkit.core.request import Request
+from streamkit.dialects.table import CallSpec, ReasoningSpec, dialect
+from streamkit.recording import Recording
 
 Step = str | Event | float | BaseException | type[Start]
 """Text, an event, a delay in seconds, a failure, or a bare `Start` to say when the work is admitted."""
@@ -84,8 +88,8 @@ def synthetic(
     *steps: Step,
     finish: FinishReason | None = "stop",
     request: Request | None = None,
-    tool_parser: str | None = None,
-    reasoning_parser: str | None = None,
+    tool_parser: CallSpec | None = None,
+    reasoning_parser: ReasoningSpec | None = None,
     **request_fields: Any,
 ) -> Synthetic:
     """One choice of a backend's output: `synthetic("Hel", 0.5, "lo", BackendError("lost"))`.
@@ -98,14 +102,19 @@ def synthetic(
     }
     request = (request or Request()).replace(**fields)
     if tool_parser or reasoning_parser:
-        request = request.replace(dialect=_named_dialect(tool_parser, reasoning_parser))
+        request = request.replace(dialect=dialect(tool_parser, reasoning_parser))
     return Synthetic(steps, request, finish)
 
 
-def _named_dialect(tool_parser: str | None, reasoning_parser: str | None) -> Any:
-    from streamkit.core.dialect import CallDialect, Dialect, ReasoningDialect
-
-    return Dialect(
-        CallDialect(tool_parser) if tool_parser else None,
-        ReasoningDialect(reasoning_parser) if reasoning_parser else None,
-    )
+def recorded(path: str | Path, *, timed: bool = False) -> Synthetic:
+    """A stream that `streamkit serve --record` saved, with its request. `timed` keeps its delays."""
+    recording = Recording.load(path)
+    failure = recording.ending.failure
+    moments: list[tuple[float, Step]] = [
+        (at, Start if isinstance(event, Start) else event) for at, event in recording.events
+    ]
+    moments += [(recording.ending.at, failure.error())] if failure else []
+    steps: list[Step] = []
+    for (before, _), (at, step) in pairwise([(0.0, ""), *moments]):
+        steps += [at - before, step] if timed and recording.events else [step]
+    return Synthetic(tuple(steps), recording.request, None)
