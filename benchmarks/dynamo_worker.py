@@ -10,7 +10,7 @@ Run it with a Python that has Dynamo; docs/backends.md lists the environment tha
 import argparse
 import asyncio
 import json
-import tempfile
+import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -53,7 +53,9 @@ def write_model(folder: Path, pieces: list[str], template: str) -> list[int]:
         },
     }
     for name, content in files.items():
-        (folder / name).write_text(json.dumps(content))
+        draft = folder.with_suffix(f".{os.getpid()}")  # Another worker may be reading the file.
+        draft.write_text(json.dumps(content))
+        draft.replace(folder / name)
     return [vocabulary[token] for token in spelt]
 
 
@@ -99,9 +101,11 @@ def main() -> None:
     parser.add_argument("--verbose", action="store_true", help="print each request")
     options = parser.parse_args()
     pieces = json.loads(options.script.read_text(encoding="utf-8-sig"))
-    with tempfile.TemporaryDirectory() as folder:
-        script = write_model(Path(folder), pieces, options.template.read_text(encoding="utf-8-sig"))
-        uvloop.run(serve(options, folder, script))
+    # Dynamo groups only workers that name the same folder.
+    folder = options.script.absolute().with_suffix(".model")
+    folder.mkdir(exist_ok=True)
+    script = write_model(folder, pieces, options.template.read_text(encoding="utf-8-sig"))
+    uvloop.run(serve(options, str(folder), script))
 
 
 if __name__ == "__main__":

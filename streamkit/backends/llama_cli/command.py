@@ -4,10 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from streamkit.backends.gbnf import as_gbnf
+from streamkit.backends.patterns import as_gbnf, plain_format
 from streamkit.core.constraint import Json
 from streamkit.core.request import Request
-from streamkit.protocols.calling.options import demanded_pattern, sampling_fields
+from streamkit.protocols.calling.options import sampling_fields
 
 TURN = "streamkit-turn"
 """The chat program's one message. Its echo is the last thing printed before the answer."""
@@ -51,7 +51,7 @@ def write_arguments(request: Request, prompt: str, folder: Path, *, chats: bool)
         "-n",
         str(-1 if request.max_tokens is None else min(request.max_tokens, 2**31 - 1)),
     ]
-    match demanded_pattern(request):
+    match plain_format(request):
         case Json(schema):
             schema_text = msgspec.json.encode(schema or {"type": "object"}).decode()
             arguments += ["--json-schema-file", file("schema.json", schema_text)]

@@ -76,6 +76,7 @@ class _Listed(msgspec.Struct):
     id: Any = None
     owned_by: Any = None
     max_model_len: int | None = None
+    context_window: int | None = None
 
 
 class _Listing(msgspec.Struct):
@@ -149,7 +150,7 @@ class Upstream(ABC):
             return  # A cluster lists no models until its first worker has joined.
         self._unidentified = False
         ours = next((entry for entry in listed if entry.id == self.model), listed[0])
-        self.context_length = ours.max_model_len
+        self.context_length = ours.max_model_len or ours.context_window
         if self.settings.engine == "auto":
             by_owner = {engine.owner: engine for engine in ENGINES.values() if engine.owner}
             self.engine = by_owner.get(str(ours.owned_by), self.engine)

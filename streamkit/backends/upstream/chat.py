@@ -1,13 +1,13 @@
 """An upstream that speaks Chat Completions."""
 
+from streamkit.backends.patterns import plain_format
 from streamkit.backends.upstream.base import Upstream, UpstreamSettings
 from streamkit.backends.upstream.connection import Connection
 from streamkit.backends.upstream.engines import ENGINES
 from streamkit.core.constraint import Json
 from streamkit.core.request import Request
 from streamkit.core.value import JsonObject
-from streamkit.protocols.calling.errors import cannot_carry
-from streamkit.protocols.calling.options import demanded_pattern
+from streamkit.protocols.calling.options import reasoning_effort
 from streamkit.protocols.chat.calling import ChatReader, request_body
 
 
@@ -16,7 +16,9 @@ class ChatUpstream(Upstream):
     reader = ChatReader
 
     async def body(self, request: Request) -> JsonObject:
-        body, pattern = request_body(request), demanded_pattern(request)
+        if request.thinking is not None and not self.engine.has_templates:
+            request = request.replace(thinking=None, reasoning_effort=reasoning_effort(request))
+        body, pattern = request_body(request), plain_format(request)
         is_standard = pattern is None or isinstance(pattern, Json)
         parsed = request.dialect.calls or request.dialect.reasoning
         if parsed or not is_standard or request.reasoning_budget is not None or "repetition_penalty" in body:
@@ -25,9 +27,7 @@ class ChatUpstream(Upstream):
             body |= (ENGINES["generic"] if is_standard else self.engine).constrain(pattern)
         if parsed and self.engine.owner:
             body |= self.engine.keep_markers(request.dialect)
-        if request.reasoning_budget is not None:
-            if self.engine.budget_field is None:
-                raise cannot_carry("reasoning_budget", "its upstream is not known to take one; see `engine`")
+        if request.reasoning_budget is not None and self.engine.budget_field:
             body[self.engine.budget_field] = request.reasoning_budget
         if "max_tokens" in body:
             body[self.engine.chat_limit_field] = body.pop("max_tokens")

@@ -3,13 +3,13 @@
 import asyncio
 from contextlib import suppress
 
+from streamkit.backends.patterns import plain_format, whole_pattern
 from streamkit.backends.special_tokens import control_tokens_in, defused
 from streamkit.backends.upstream.base import Upstream, UpstreamSettings
 from streamkit.backends.upstream.connection import Connection
 from streamkit.core.backend import Profile
 from streamkit.core.request import Request
 from streamkit.core.value import JsonObject
-from streamkit.protocols.calling.options import demanded_pattern
 from streamkit.protocols.completions.calling import CompletionsReader, request_body
 
 START_UP_SECONDS = 0.3
@@ -58,7 +58,8 @@ class CompletionsUpstream(Upstream):
             prompt = defused(request, self._template)
             body["prompt"] = prompt.removeprefix(self._template.bos_token) if engine.adds_bos else prompt
             body |= engine.keep_markers(request.dialect) | engine.no_bos
-        if (pattern := demanded_pattern(request)) is not None:
+        pattern = whole_pattern(request) if engine.enforces_patterns else plain_format(request)
+        if pattern is not None:
             body |= engine.constrain(pattern)
         body["max_tokens"] = self._limit(request)
         return engine.rename(body)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import field
 
-from streamkit.backends.gbnf import as_gbnf
+from streamkit.backends.patterns import as_gbnf
 from streamkit.backends.special_tokens import markers
 from streamkit.backends.upstream.structural_tags import structural_tag
 from streamkit.core.constraint import Choices, Grammar, Json, OutputFormat, Pattern, Regex
@@ -35,6 +35,8 @@ class Engine(Value, frozen=True, kw_only=True):
     """Whether it hides the special tokens that `preserved_tokens` does not list."""
     renamed: dict[str, str] = field(default_factory=dict)
     budget_field: str | None = None
+    has_templates: bool = True
+    """Whether it takes `chat_template_kwargs`."""
     chat_limit_field: str = "max_tokens"
     truncation: JsonObject = field(default_factory=dict)
     """The fields that make it cut a text that is too long to embed."""
@@ -107,7 +109,7 @@ _NO_BOS = {"add_special_tokens": False}
 
 ENGINES: dict[EngineName, Engine] = {
     "generic": Engine(constrain=_standard, keep_special=_KEEP_UNSPACED, no_bos=_NO_BOS),
-    "openai": Engine(constrain=_standard, chat_limit_field="max_completion_tokens"),
+    "openai": Engine(constrain=_standard, has_templates=False, chat_limit_field="max_completion_tokens"),
     "vllm": Engine(
         constrain=_vllm,
         owner="vllm",

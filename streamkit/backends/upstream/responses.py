@@ -1,5 +1,6 @@
 """An upstream that speaks Responses."""
 
+from streamkit.backends.patterns import plain_format
 from streamkit.backends.upstream.base import Upstream, UpstreamSettings
 from streamkit.backends.upstream.connection import Connection
 from streamkit.core.request import Request
@@ -13,7 +14,7 @@ class ResponsesUpstream(Upstream):
     least_tokens = 16
 
     async def body(self, request: Request) -> JsonObject:
-        return request_body(request)
+        return request_body(request, plain_format(request))
 
 
 class ResponsesSettings(UpstreamSettings):

@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from streamkit.backends.gbnf import is_gbnf
+from streamkit.backends.patterns import is_gbnf
 from streamkit.core.constraint import (
     Choices,
     Fixed,

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from streamkit.core.constraint import Json, Pattern
+from streamkit.core.constraint import Json
 from streamkit.core.request import Request, Tool
 from streamkit.core.value import JsonObject
 
@@ -31,15 +31,6 @@ def offered_tools(request: Request) -> tuple[Tool, ...]:
     return request.tools if request.tool_choice.mode in ("named", "none") else request.callable_tools
 
 
-def demanded_pattern(request: Request) -> Pattern | None:
-    """What the output must match. A constraint that only helps is not worth an upstream's refusal."""
-    if upstream_parses_calls(request):
-        return request.output
-    if request.constraint is not None:
-        return request.constraint.pattern if request.constraint.demanded else None
-    return None if request.callable_tools else request.output
-
-
 def forwarded_stops(request: Request) -> tuple[str, ...] | None:
     """Stop strings are for free text, so an upstream gets them only if it will write nothing else."""
     parsed = request.dialect.calls or request.dialect.reasoning or request.callable_tools
@@ -47,6 +38,10 @@ def forwarded_stops(request: Request) -> tuple[str, ...] | None:
     if parsed or reasons or request.output or request.constraint:
         return None
     return request.stop[:MAX_STOP_STRINGS] or None
+
+
+def reasoning_effort(request: Request) -> str | None:
+    return request.reasoning_effort or ("none" if request.thinking is False else None)
 
 
 def function_fields(tool: Tool) -> JsonObject:

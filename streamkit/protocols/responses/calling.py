@@ -5,16 +5,16 @@ from typing import Any
 
 import msgspec
 
-from streamkit.core.constraint import Json
+from streamkit.core.constraint import Json, OutputFormat
 from streamkit.core.events import Finish, Reasoning, Text
 from streamkit.core.request import Image, Message, Request, Sampling
 from streamkit.core.value import JsonObject
 from streamkit.protocols.calling.chunks import ChoiceLogprobs, Counts, Details, Logprob, Part
 from streamkit.protocols.calling.errors import cannot_carry, upstream_error
 from streamkit.protocols.calling.options import (
-    demanded_pattern,
     function_fields,
     offered_tools,
+    reasoning_effort,
     sampling_fields,
     schema_fields,
     unknown_fields,
@@ -29,10 +29,10 @@ _WITHOUT_EFFECT = Sampling(
 )
 
 
-def request_body(request: Request) -> JsonObject:
+def request_body(request: Request, output: OutputFormat | None = None) -> JsonObject:
     """All but the model. Responses has no stop strings: the `stop_at` stage applies them."""
     _refuse_what_has_no_field(request)
-    effort = request.reasoning_effort or {True: "medium", False: "none", None: None}[request.thinking]
+    effort = reasoning_effort(request)
     body = without_nulls(
         input=[
             item for position, message in enumerate(request.messages) for item in _items(message, position)
@@ -43,7 +43,7 @@ def request_body(request: Request) -> JsonObject:
         temperature=request.sampling.temperature,
         top_p=request.sampling.top_p,
         reasoning=effort and {"effort": effort},
-        text=_text_format(request),
+        text=_text_format(output),
         top_logprobs=request.logprobs,
         include=None if request.logprobs is None else ["message.output_text.logprobs"],
     )
@@ -67,7 +67,6 @@ def _refuse_what_has_no_field(request: Request) -> None:
     given = {
         "chat_template_kwargs": request.template_kwargs,
         "continue_final_message": request.continue_final_message,
-        "reasoning_budget": request.reasoning_budget is not None,
         "messages.name": any(message.name and message.role != "tool" for message in request.messages),
     }
     for option, value in given.items():
@@ -75,13 +74,13 @@ def _refuse_what_has_no_field(request: Request) -> None:
             raise cannot_carry(option, _NO_FIELD)
 
 
-def _text_format(request: Request) -> JsonObject | None:
-    match demanded_pattern(request):
+def _text_format(output: OutputFormat | None) -> JsonObject | None:
+    match output:
         case None:
             return None
         case Json(None):
             return {"format": {"type": "json_object"}}
-        case Json() as output:
+        case Json():
             return {"format": {"type": "json_schema", **schema_fields(output)}}
     raise cannot_carry("response_format", "its upstream speaks Responses, which enforces only JSON")
 
