@@ -11,6 +11,8 @@ class Json(Value, frozen=True, tag=True):
     strict: bool = False
     demanded: bool = True
     """False lets a backend that cannot enforce this schema ask only for its `type`."""
+    compact: bool = False
+    """The model writes no space after commas and colons."""
 
 
 class Regex(Value, frozen=True, tag=True):
@@ -50,6 +52,10 @@ class FreeText(Value, frozen=True, tag=True):
     max_tokens: int | None = None
     """When this many are spent, `until` is forced."""
     until: str = ""
+    not_starting: tuple[str, ...] = ()
+    """What the text may not begin with, whitespace aside."""
+    matching: tuple[str, ...] = ()
+    """Regexes for the whole text, which a backend applies if it can."""
 
 
 class Series(Value, frozen=True, tag=True):

@@ -65,6 +65,19 @@ def violation(schema: JsonObject, value: Any) -> str | None:
     return f"{error.json_path} fails '{error.validator}': {error.message}"[:_MAX_MESSAGE]
 
 
+def matches(pattern: str, text: str) -> bool:
+    """Whether the whole text matches. Engines differ on whether `\\w` and `\\d` are ASCII, so either will do."""
+    import regex
+
+    try:
+        return any(
+            regex.fullmatch(pattern, text, flags, timeout=_PATTERN_SECONDS, concurrent=True)
+            for flags in (regex.ASCII, regex.UNICODE)
+        )
+    except (regex.error, TimeoutError):
+        return True  # Nothing shows that the engine which enforced it was wrong.
+
+
 @functools.lru_cache(maxsize=256)
 def _validator(source: bytes) -> "Validator":
     import jsonschema

@@ -1,6 +1,7 @@
 """Compiles constraints for one vocabulary, with llguidance."""
 
 import functools
+import json
 import threading
 from collections.abc import Iterator, Sequence
 
@@ -62,7 +63,7 @@ def _as_given(pattern: Json) -> JsonObject:
 
 def _enforceable(pattern: Json) -> JsonObject:
     schema = _as_given(pattern)
-    grammar = llguidance.LLMatcher.grammar_from_json_schema(schema)
+    grammar = llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema))
     failed, messages = llguidance.LLMatcher.validate_grammar_with_warnings(grammar, limits=_LIMITS)
     if not failed:
         return schema

@@ -28,6 +28,7 @@ from streamkit.core.errors import RequestError
 from streamkit.core.value import JsonObject
 
 _ANYTHING = "/(?s:.*)/"
+_MOST_SPELLED_OUT = 128
 
 
 class LarkWriter:
@@ -57,10 +58,12 @@ class LarkWriter:
             case Fixed(text):
                 units = (f"<[{self._ends[u]}]>" if u in self._ends else _quoted(u) for u in self._units(text))
                 return self._rule(" ".join(units))
+            case Choices((only,)) if len(only) <= _MOST_SPELLED_OUT:
+                return self._rule(" ".join(map(_quoted, only)))
             case Choices(options):
                 return self._rule(_either(options))
             case Regex(source):
-                return self._rule(f"/{llguidance.regex_to_lark(source, 'dw')}/" if source else "")
+                return self._rule(_regex(source))
             case Json():
                 return self._rule(f"%json {json.dumps(self._schema_of(pattern))}")
             case Grammar(source):
@@ -77,19 +80,21 @@ class LarkWriter:
                 return self._rule("" if most == 0 else f"{self._write(part)}{{{least},{most or ''}}}")
 
     def _free_text(self, pattern: FreeText) -> str:
-        until = "" if pattern.until in self._ends else pattern.until
-        text = _ANYTHING
-        if excluded := [marker for marker in (*pattern.excluding, pattern.until) if marker]:
-            text = f"({_ANYTHING} & ~({_ANYTHING} ({_either(excluded)}) {_ANYTHING}))"
         closing = self._write(Fixed(pattern.until))
         if pattern.max_tokens == 0:
             return closing
+        until = "" if pattern.until in self._ends else pattern.until
+        text = _text_regex(pattern)
         limit = [f"max_tokens={pattern.max_tokens}"] if pattern.max_tokens else []
-        ways = [self._lexeme(f"{text} {_quoted(until)}", "lazy", *limit)] if until else []
+        ways = []
+        # When the tokens run out llguidance ends the first lexeme, which must be the one without the marker.
         if limit or not until:
             ways.append(f"{self._lexeme(text, *limit)} {closing}")
-        # A control token would restart the count, so text with a budget goes without.
-        lead = f"({self._lexeme(text)} <[{self._others}]>)* " if self._others and not limit else ""
+        if until:
+            ways.append(self._lexeme(f"{text} {_quoted(until)}", "lazy", *limit))
+        # A control token starts the lexeme afresh, so text with limits goes without.
+        unlimited = self._others and not limit and not pattern.matching
+        lead = f"({self._lexeme(text)} <[{self._others}]>)* " if unlimited else ""
         return self._rule(f"{lead}({' | '.join(ways)})")
 
     def _lexeme(self, body: str, *options: str) -> str:
@@ -98,6 +103,23 @@ class LarkWriter:
 
     def _rule(self, body: str, options: str = "") -> str:
         return self._rules.setdefault((body or '""', options), f"r{len(self._rules)}")
+
+
+def _text_regex(pattern: FreeText) -> str:
+    terms = [_ANYTHING, *filter(_compiles, map(_regex, pattern.matching))]
+    if excluded := [marker for marker in (*pattern.excluding, pattern.until) if marker]:
+        terms.append(f"~({_ANYTHING} ({_either(excluded)}) {_ANYTHING})")
+    if pattern.not_starting:
+        terms.append(f"~(/[ \\n]{{0,4}}/ ({_either(pattern.not_starting)}) {_ANYTHING})")
+    return f"({' & '.join(terms)})"
+
+
+def _regex(source: str) -> str:
+    return f"/{llguidance.regex_to_lark(source, 'dw')}/" if source else '""'
+
+
+def _compiles(expression: str) -> bool:
+    return not llguidance.LLMatcher.validate_grammar_with_warnings(f"start: {expression}")[0]
 
 
 def _quoted(text: str) -> str:

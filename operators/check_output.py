@@ -1,0 +1,90 @@
+"""Fails an answer that breaks the schema or format that was demanded of it."""
+
+import json
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, field
+
+import anyio.to_thread
+
+from streamkit.core.constraint import Choices, Json, OutputFormat, Regex
+from streamkit.core.errors import BackendError
+from streamkit.core.events import CallArguments, CallStart, Event, Finish, Start, Text
+from streamkit.core.operator import configurable
+from streamkit.core.request import Request
+from streamkit.core.schemas import matches, violation
+
+
+@configurable
+async def check_output(events: AsyncIterator[Event]) -> AsyncIterator[Event]:
+    """Raise in place of the `Finish` of an invalid answer. One that was cut off is not checked.
+
+    Grammars only approximate some keywords, and an upstream may ignore what it was asked. This covers
+    the output format, forced calls, and calls of strict tools. It holds nothing back.
+    """
+    answers: dict[int, _Answer] = {}
+    async for event in events:
+        if type(event) is Start:
+            request = event.request
+            if request.output or request.tool_choice.forced or any(tool.strict for tool in request.tools):
+                answers[event.choice] = _Answer(request)
+        elif answers and (answer := answers.get(event.choice)):
+            if type(event) is not Finish:
+                answer.note(event)
+            elif event.reason in ("stop", "tool_calls"):
+                # Even a short answer can keep a schema busy, and the first check imports jsonschema.
+                fault = await anyio.to_thread.run_sync(answer.fault, abandon_on_cancel=True)
+                if fault:
+                    raise BackendError(f"the model's output is not valid: {fault}", code="invalid_output")
+        yield event
+
+
+@dataclass
+class _Answer:
+    request: Request
+    text: list[str] = field(default_factory=list)
+    calls: dict[int, tuple[str, list[str]]] = field(default_factory=dict)
+
+    def note(self, event: Event) -> None:
+        if type(event) is Text:
+            self.text.append(event.text)
+        elif type(event) is CallStart:
+            self.calls[event.index] = event.name, []
+        elif type(event) is CallArguments:
+            self.calls[event.index][1].append(event.text)
+
+    def fault(self) -> str | None:
+        output = self.request.output
+        if output is None or self.calls or self.request.tool_choice.forced:
+            return next(self._faults_of_calls(), None)
+        return _fault(output, "".join(self.text))
+
+    def _faults_of_calls(self) -> Iterator[str]:
+        forced = self.request.tool_choice.forced
+        tools = {tool.name: tool for tool in self.request.callable_tools}
+        for name, pieces in self.calls.values():
+            if (tool := tools.get(name)) is None:
+                if forced:
+                    yield f"tool_choice does not allow a call of {name!r}"
+            elif (forced or tool.strict) and (
+                fault := _fault(Json(tool.parameters), "".join(pieces) or "{}")
+            ):
+                yield f"in the arguments of {name!r}, {fault}"
+
+
+def _fault(output: OutputFormat, text: str) -> str | None:
+    match output:
+        case Json(schema):
+            try:
+                value = json.loads(text, parse_constant=_refuse)
+            except (ValueError, RecursionError) as error:
+                return f"the JSON is broken: {error}"
+            return violation({"type": "object"} if schema is None else schema, value)
+        case Choices(options) if text not in options:
+            return "it is none of the choices"
+        case Regex(pattern) if not matches(pattern, text):
+            return "it does not match the regex"
+    return None
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")

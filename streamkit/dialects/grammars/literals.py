@@ -1,0 +1,56 @@
+"""Arguments as Python's or Gemma's literals."""
+
+from streamkit.core.constraint import Choices, Pattern, Regex
+from streamkit.core.dialect import LiteralArguments
+from streamkit.dialects.grammars.building import listed, members, one_of, series
+from streamkit.dialects.grammars.shapes import Shape
+from streamkit.dialects.writing import literal_key, literal_text
+
+_ANY_KEY = Regex(r"[\w.$-]{1,64}")
+_STRING_LIMITS = frozenset({"minLength", "maxLength", "pattern", "format"})
+_SINGLE_QUOTED = Regex(r"""'(?:[^'\\]|\\['"\\nrtbf]|\\u[0-9a-fA-F]{4})*'""")
+
+
+def pairs(style: LiteralArguments, shape: Shape) -> Pattern:
+    """The members of an object: the arguments themselves, or those of a value."""
+    as_dict = style.python and shape.depth > 0
+    assign = ": " if as_dict else ":" if shape.depth else style.assign
+    spell = literal_text if as_dict else literal_key
+    required, others = (
+        [series(Choices((spell(style, key),)), assign, _value(style, value)) for key, value in group.items()]
+        for group in shape.properties()
+    )
+    known = members(required, others, style.separator)
+    if (extra := shape.unlisted()) is None:
+        return known
+    key = Regex(f"{style.quote}{_ANY_KEY.pattern}{style.quote}") if as_dict else _ANY_KEY
+    unknown = series(key, assign, _value(style, extra))
+    if not required:
+        return listed(one_of([*others, unknown]), style.separator)
+    return series(known, listed(series(style.separator, unknown), ""))
+
+
+def _value(style: LiteralArguments, shape: Shape) -> Pattern:
+    shapes = shape.alternatives()
+    spelled = tuple(literal_text(style, s.schema["const"]) for s in shapes if "const" in s.schema)
+    constants = [Choices(spelled)] if spelled else []
+    return one_of([*constants, *(_typed(style, s) for s in shapes if "const" not in s.schema)])
+
+
+def _typed(style: LiteralArguments, shape: Shape) -> Pattern:
+    """The parsers read JSON among literals, so it serves wherever the native form would lose a limit."""
+    match shape.type:
+        case "string" if style.quote not in ("'", '"'):
+            return series(style.quote, shape.raw_text(style.quote))
+        case "string" if not _STRING_LIMITS & shape.schema.keys():
+            return one_of([shape.json(), _SINGLE_QUOTED])
+        case "boolean" if style.python:
+            return Choices(("True", "False"))
+        case "null" if style.python:
+            return Choices(("None",))
+        case "object" if shape.may_unfold():
+            return series("{", pairs(style, shape), "}")
+        case "array" if "prefixItems" not in shape.schema and shape.may_unfold():
+            item, least, most = shape.items()
+            return series("[", listed(_value(style, item), style.separator, least, most), "]")
+    return shape.json()
