@@ -24,6 +24,8 @@ from streamkit.core.request import Prompt, Request, Sampling
 Result = TypeVar("Result")
 _INLINE_CHARACTERS = 1000
 """Less text than this is tokenized faster than a thread can be woken."""
+_SAMPLE_CHARACTERS = 2**20
+"""If this much of a prompt is already too long, its length is estimated, so that the refusal is quick."""
 _RETRY_SECONDS = 2
 
 
@@ -118,12 +120,8 @@ class LlamaBackend:
 
     async def _prepare(self, request: Request, mailbox: Mailbox[Event]) -> Sequence:
         self._vocabulary.check(list(request.sampling.logit_bias or ()), "logit_bias")
-        prompt = await self._tokenize(request.prompt or Prompt())
-        if not prompt:
-            raise RequestError("the prompt is empty", param="prompt")
+        prompt = await self._fitting(request.prompt or Prompt())
         room = self._context_length - len(prompt)
-        if room < 1:
-            raise ContextLengthError(len(prompt), self._context_length - 1)
         max_tokens = room if request.max_tokens is None else max(0, min(request.max_tokens, room))
         matcher = None
         if request.constraint:
@@ -132,6 +130,19 @@ class LlamaBackend:
             )
         sampler = Sampler(request.sampling, self._default_sampling, self._vocabulary.suppressed)
         return Sequence(request, prompt, max_tokens, self._vocabulary, sampler, matcher, mailbox)
+
+    async def _fitting(self, prompt: Prompt) -> "array[int]":
+        limit = self._context_length - 1
+        if len(prompt.text) > _SAMPLE_CHARACTERS:
+            sample = await self._tokenize(Prompt(prompt.text[:_SAMPLE_CHARACTERS]))
+            if len(sample) > limit:
+                raise ContextLengthError(len(sample) * len(prompt.text) // _SAMPLE_CHARACTERS, limit)
+        tokens = await self._tokenize(prompt)
+        if not tokens:
+            raise RequestError("the prompt is empty", param="prompt")
+        if len(tokens) > limit:
+            raise ContextLengthError(len(tokens), limit)
+        return tokens
 
     async def _tokenize(self, prompt: Prompt) -> "array[int]":
         return await self._off_loop(

@@ -16,6 +16,8 @@ from streamkit.core.request import Prompt
 
 _CONTROL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
 _ADDED = llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
+_MANY_MARKERS = 1000
+"""llama.cpp's time grows with the square of their number."""
 _SPACES = " \t\n\v\f\r"
 
 
@@ -103,8 +105,8 @@ class Vocabulary:
             before = bisect_left(spans, (end, 0))
             return before > 0 and spans[before - 1][1] > start
 
-        found = {place: is_quoted(*place) for place in self._markers_in(text)} if spans else {}
-        if not any(found.values()):
+        found = {place: is_quoted(*place) for place in self._markers_in(text)}
+        if not any(found.values()) and len(found) < _MANY_MARKERS:
             return self.encode(text, markers=True)
         # Split at the template's own markers, as the tokenizer would, and take the rest as plain text.
         tokens, done, previous = array("i"), 0, 0

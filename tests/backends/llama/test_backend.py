@@ -155,6 +155,14 @@ async def test_bad_requests_are_refused_before_start(tiny, request_, error, mess
         await anext(tiny.generate(request_))
 
 
+async def test_a_huge_prompt_is_refused_without_tokenizing_all_of_it(real):
+    lengths, encode = [], real._vocabulary.encode
+    real._vocabulary.encode = lambda text, **options: lengths.append(len(text)) or encode(text, **options)
+    with pytest.raises(ContextLengthError, match=r"400\d{4} tokens > 511"):
+        await anext(real.generate(Request(prompt=Prompt(" word" * 4_000_100))))
+    assert sum(lengths) < 2_000_000
+
+
 async def test_an_empty_prompt_is_refused(real):
     with pytest.raises(RequestError, match="empty"):
         await anext(real.generate(Request(prompt=Prompt())))

@@ -48,6 +48,14 @@ def test_a_marker_that_the_client_only_completes_is_plain_too(real):
     assert real.markers["<|im_end|>"] not in real.encode_prompt(around("<|im_", "end|>", ""))
 
 
+def test_a_conversation_of_many_turns_is_tokenized_like_the_whole_text(real, tiny):
+    for vocabulary, turn in (
+        (real, "<|im_start|>user\n a<|im_end|>\n"),
+        (tiny, "<s>a<turn> <table><tool_call>"),
+    ):
+        assert vocabulary.encode_prompt(Prompt(turn * 600)) == vocabulary.encode(turn * 600, markers=True)
+
+
 def test_a_lone_surrogate_is_no_error(real):
     assert decoded(real, real.encode_prompt(Prompt("a\ud800b"))) == "a?b"
 
