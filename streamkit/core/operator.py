@@ -106,6 +106,7 @@ def configurable(
         signature.bind(None, *args, **kwargs)  # A wrong option fails here, not in the first run.
         return Operator(lambda items: function(items, *args, **kwargs), function.__name__)
 
+    vars(configure)["generator"] = function  # The TOML loader reads options and stream types from it.
     return configure
 
 

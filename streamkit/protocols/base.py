@@ -74,8 +74,7 @@ class WireProtocol(ABC):
         return result
 
     def error(self, error: StreamkitError) -> JsonObject:
-        kind = "invalid_request_error" if error.status < 500 else "server_error"
-        return {"error": {"message": error.message, "type": kind, "param": error.param, "code": error.code}}
+        return error_body(error)
 
     def stream_error(self, request: Any, error: StreamkitError) -> bytes:
         """What ends a stream that fails after its headers have left."""
@@ -111,3 +110,9 @@ def unknown_model(name: str, served: Iterable[str]) -> RequestError:
     return RequestError(
         unknown("model", name[:200], served), status=404, code="model_not_found", param="model"
     )
+
+
+def error_body(error: StreamkitError) -> JsonObject:
+    """An error in OpenAI's shape."""
+    kind = "invalid_request_error" if error.status < 500 else "server_error"
+    return {"error": {"message": error.message, "type": kind, "param": error.param, "code": error.code}}

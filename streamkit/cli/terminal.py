@@ -1,0 +1,15 @@
+"""Writes text from models and users to a terminal, as text."""
+
+import re
+import sys
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Control characters, which could drive the terminal, become visible escapes."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def complain(message: str) -> None:
+    print(f"streamkit: {printable(message)}", file=sys.stderr)

@@ -1,0 +1,84 @@
+"""Writes one reply to one client."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from typing import Any
+
+from aiohttp import web
+
+from streamkit.protocols.framing import json_line
+from streamkit.server.settings import ServerSettings
+
+
+class Connection:
+    """Headers wait for the first frame or keep-alive, so that an early error gets a real status."""
+
+    def __init__(self, http: web.Request, settings: ServerSettings, headers: dict[str, str]) -> None:
+        self.headers = headers
+        self.stream: web.StreamResponse | None = None
+        """Set once the headers of a stream have left."""
+        self._http = http
+        self._settings = settings
+        self._content_type = ""
+        self._writes = 0
+
+    async def send_json(self, body: Any, status: int = 200) -> web.StreamResponse:
+        response = web.Response(
+            body=json_line(body), status=status, content_type="application/json", headers=self.headers
+        )
+        await response.prepare(self._http)
+        await self._end(response)
+        return response
+
+    async def send_stream(
+        self, frames: AsyncIterator[bytes], content_type: str, keep_alive: Callable[[], bytes]
+    ) -> None:
+        self._content_type = content_type
+        timer = asyncio.create_task(self._watch(keep_alive))
+        try:
+            async for frame in frames:
+                await (self.stream or await self._commit()).write(frame)
+                self._writes += 1
+        finally:
+            timer.cancel()
+
+    async def end_stream(self, last: bytes = b"") -> web.StreamResponse:
+        stream = self.stream or await self._commit()
+        await self._end(stream, last)
+        return stream
+
+    async def _commit(self) -> web.StreamResponse:
+        unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+        self.stream = web.StreamResponse(
+            headers={**self.headers, **unbuffered, "Content-Type": self._content_type}
+        )
+        await self.stream.prepare(self._http)
+        return self.stream
+
+    async def _end(self, response: web.StreamResponse, last: bytes = b"") -> None:
+        timer = asyncio.get_running_loop().call_later(self._settings.client_timeout, self._drop)
+        try:
+            await response.write_eof(last)
+        finally:
+            timer.cancel()
+
+    async def _watch(self, keep_alive: Callable[[], bytes]) -> None:
+        """The connection's one timer: it fills silences, and drops a client that stops reading."""
+        interval, patience = self._settings.keep_alive, self._settings.client_timeout
+        tick, stalled = min(interval or patience, patience), 0.0
+        while stalled < patience:
+            writes = self._writes
+            await asyncio.sleep(tick)
+            if (transport := self._http.transport) is None:
+                return
+            quiet = writes == self._writes
+            stalled = stalled + tick if quiet and transport.get_write_buffer_size() else 0
+            if quiet and interval and not stalled and (filler := keep_alive()):
+                with suppress(ConnectionError):
+                    await (self.stream or await self._commit()).write(filler)
+        self._drop()
+
+    def _drop(self) -> None:
+        if self._http.transport is not None:
+            self._http.transport.abort()
