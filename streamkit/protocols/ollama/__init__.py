@@ -1,0 +1,1 @@
+"""Ollama: generation and listings. Its embedding routes are in `protocols.embeddings`."""
