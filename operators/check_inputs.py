@@ -7,10 +7,16 @@ from streamkit.core.errors import RequestError
 from streamkit.core.operator import configurable
 from streamkit.models.model import Model
 
+MAX_INPUTS = 2048
+MAX_BYTES = 2**20
+
 
 @configurable
 async def check_inputs(
-    requests: AsyncIterator[EmbeddingRequest], model: Model, max_inputs: int = 2048, max_bytes: int = 2**20
+    requests: AsyncIterator[EmbeddingRequest],
+    model: Model,
+    max_inputs: int = MAX_INPUTS,
+    max_bytes: int = MAX_BYTES,
 ) -> AsyncIterator[EmbeddingRequest]:
     """`max_bytes` bounds the UTF-8 size of all the texts together."""
     async for request in requests:

@@ -6,6 +6,7 @@ from pathlib import Path
 from huggingface_hub import HfApi, constants, hf_hub_download
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from huggingface_hub.file_download import repo_folder_name
+from tqdm import tqdm
 
 from streamkit.core.errors import ConfigError
 from streamkit.weights.gguf_choice import choose_gguf, parts_of
@@ -20,8 +21,10 @@ class HubRepository(Repository):
 
     def _download(self, names: Sequence[str]) -> None:
         for name in names:
+            # The client's own bar hides when stderr is a log, where a long download would look like a hang.
+            bar = tqdm if name.endswith((".gguf", ".safetensors")) else None
             try:
-                hf_hub_download(self.label, name, revision=self.folder.name)
+                hf_hub_download(self.label, name, revision=self.folder.name, tqdm_class=bar)
             except Exception as error:  # The client's errors share no base class.
                 raise ConfigError(f"cannot download {name} of {self.label}: {_cause(error)}") from error
 

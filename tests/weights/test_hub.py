@@ -95,8 +95,9 @@ def locate(source):
     return asyncio.to_thread(locate_gguf, source)
 
 
-async def test_only_the_chosen_file_is_downloaded_once(gguf_hub):
+async def test_only_the_chosen_file_is_downloaded_once(gguf_hub, capsys):
     path = await locate("acme/tiny")
+    assert "tiny-Q8_0.gguf: 100%" in capsys.readouterr().err
     assert path.read_bytes() == gguf_hub.files["tiny-Q8_0.gguf"]
     assert await locate("acme/tiny:q8_0") == path
     assert gguf_hub.downloads == ["tiny-Q8_0.gguf"]

@@ -11,6 +11,7 @@ from streamkit.core.request import Origin
 from streamkit.core.value import JsonObject
 from streamkit.protocols.base import Body, Decoded, Incoming, Reply, read_body
 from streamkit.protocols.embeddings.base import EmbeddingProtocol, read_texts
+from streamkit.protocols.ollama.base import OllamaProtocol, served_card, served_name
 
 
 class EmbedBody(Body):
@@ -25,17 +26,16 @@ class PromptBody(Body):
     prompt: str = ""
 
 
-class OllamaEmbed(EmbeddingProtocol):
+class OllamaEmbed(OllamaProtocol, EmbeddingProtocol):
     """`/api/embed`. Clients send no input to have a model loaded."""
 
     def decode(self, incoming: Incoming) -> Decoded | Reply:
         body = read_body(EmbedBody, incoming.body)
-        model = body.model
         if body.input in ("", []):
-            return Reply({"model": model, "embeddings": []})
+            return Reply({"model": served_card(body.model, incoming).name, "embeddings": []})
         request = EmbeddingRequest(
             texts=read_texts(body.input),
-            model=model,
+            model=served_name(body.model, incoming),
             dimensions=body.dimensions,
             truncate=body.truncate,
             origin=Origin("ollama_embed", state=time.monotonic_ns()),
@@ -53,14 +53,15 @@ class OllamaEmbed(EmbeddingProtocol):
         }
 
 
-class OllamaEmbeddings(EmbeddingProtocol):
+class OllamaEmbeddings(OllamaProtocol, EmbeddingProtocol):
     """`/api/embeddings`, the older route: one text, and a vector that is not normalised."""
 
     def decode(self, incoming: Incoming) -> Decoded | Reply:
         body = read_body(PromptBody, incoming.body)
-        model = body.model
         if not body.prompt:
+            served_card(body.model, incoming)
             return Reply({"embedding": []})
+        model = served_name(body.model, incoming)
         return Decoded(EmbeddingRequest.of(body.prompt, model=model, normalize=False))
 
     def body(self, request: EmbeddingRequest, entries: Sequence[msgspec.Raw], tokens: int) -> JsonObject:
