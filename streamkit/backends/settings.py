@@ -8,7 +8,10 @@ from pydantic import BaseModel, ConfigDict, InstanceOf
 
 from streamkit.core.backend import Backend
 from streamkit.core.dialect import CallDialect, ReasoningDialect
+from streamkit.core.errors import ConfigError
 from streamkit.core.value import JsonObject
+
+_JINJA_SUFFIXES = (".jinja", ".jinja2", ".j2", ".txt", ".tmpl")
 
 
 class ModelSettings(BaseModel):
@@ -27,6 +30,21 @@ class ModelSettings(BaseModel):
     tool_parser: str | JsonObject | InstanceOf[CallDialect] = "auto"
     reasoning_parser: str | JsonObject | InstanceOf[ReasoningDialect] = "auto"
     """A dialect's name, "none", "auto" to read it from the chat template, or a table that declares one."""
+
+    def read_template(self) -> tuple[str, str, str] | None:
+        """The Jinja source that `chat_template` names, with its own BOS and EOS. This blocks."""
+        if self.chat_template is None:
+            return None
+        path = self.folder / Path(self.chat_template).expanduser()
+        if path.suffix.lower() in _JINJA_SUFFIXES or (path.is_file() and path.suffix.lower() != ".gguf"):
+            try:
+                return path.read_text(encoding="utf-8-sig"), "", ""
+            except (OSError, UnicodeDecodeError) as error:
+                reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+                raise ConfigError(f"cannot read the chat template {path}: {reason}") from None
+        from streamkit.weights.templates import read_chat_template
+
+        return read_chat_template(self.chat_template, self.folder)
 
 
 class BackendSettings(ModelSettings, ABC):

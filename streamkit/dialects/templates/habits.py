@@ -13,6 +13,8 @@ class Habits(Value, frozen=True, kw_only=True):
     content_as_parts: bool = False
     needs_tool_list: bool = False
     """It fails on `tools=None`."""
+    blank_variables: tuple[str, ...] = ()
+    """Variables of its own that it cannot do without. They are empty unless the request sets them."""
     system: bool = True
     late_system: bool = True
     """It keeps a system message in the middle of a conversation where it is."""

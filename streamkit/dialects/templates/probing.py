@@ -1,5 +1,6 @@
 """Learns a template's habits by rendering small conversations and looking for their words."""
 
+import re
 from collections.abc import Callable
 from typing import Any, get_args
 
@@ -15,11 +16,12 @@ QUESTION, FOLLOW_UP, RULE, LATE_RULE = "zqquestion", "zqfollowup", "zqrule", "zq
 PROSE, THOUGHT, RESULT = "zqprose", "zqthought", "zqresult"
 NAME, KEY, VALUE, ID = "zqname", "zqkey", "zqvalue", "zqidfirst"
 OTHER_NAME, OTHER_ID = "zqother", "zqidother"
-TEXT_KEY, TEXT_VALUE, NUMBER_KEY, NUMBER = "zqlabel", "zqtext", "zqnumber", "73519"
+NUMBER_KEY, NUMBER, LAST_KEY, LAST_VALUE = "zqlength", "73519", "zqtitle", "zqtext"
+SENTINEL = re.compile(rf"zq[a-z]+|{NUMBER}")
 
 _PROPERTIES = {
     key: {"type": kind, "description": "A value."}
-    for key, kind in [(KEY, "string"), (TEXT_KEY, "string"), (NUMBER_KEY, "integer")]
+    for key, kind in [(KEY, "string"), (NUMBER_KEY, "integer"), (LAST_KEY, "string")]
 }
 TOOLS = tuple(
     Tool(name, "A tool.", {"type": "object", "properties": _PROPERTIES, "required": [KEY]})
@@ -54,10 +56,8 @@ class Probe:
             return ""
 
     def render(self, *messages: Message, **options: Any) -> str:
-        request = Request(
-            messages=messages, continue_final_message=messages[-1].role == "assistant", **options
-        )
-        return self.template.render(template_variables(request, self.habits))
+        options.setdefault("continue_final_message", messages[-1].role == "assistant")
+        return self.template.render(template_variables(Request(messages=messages, **options), self.habits))
 
     def round_trip(self, *calls: Call, text: str = "", reasoning: str = "", **options: Any) -> str:
         """A question, a turn with these calls, and their results."""
@@ -98,16 +98,20 @@ def _exchange(calls: tuple[Call, ...], text: str = "", reasoning: str = "") -> l
 
 def _learn_basics(probe: Probe) -> None:
     shapes = [{}, {"needs_tool_list": True}, {"content_as_parts": True}]
-    if not probe.adopt(lambda: QUESTION in probe(ASK), *shapes):
-        try:
-            probe.render(ASK)
-        except RequestError as error:
+    if probe.adopt(lambda: QUESTION in probe(ASK), *shapes) or QUESTION in probe(ASK, tools=TOOLS):
+        return
+    try:
+        probe.render(ASK)
+    except RequestError as error:
+        missing = re.search(r"'(\w+)' is undefined", error.message)
+        if missing is None or missing[1] in probe.habits.blank_variables:
             raise ConfigError(
                 f"the chat template fails on one user message: {error.__cause__ or error}"
             ) from None
-        raise ConfigError(
-            "the chat template leaves the user's message out of the prompt: is it a chat template?"
-        )
+        probe.note(blank_variables=(*probe.habits.blank_variables, missing[1]))
+        _learn_basics(probe)
+    else:
+        raise ConfigError("the chat template leaves the user's message out: is it a chat template?")
 
 
 def _learn_tools(probe: Probe) -> None:

@@ -13,6 +13,7 @@ def template_variables(request: Request, habits: Habits) -> JsonObject:
     tools = [tool_definition(tool) for tool in request.tools]
     return {
         "documents": None,
+        **dict.fromkeys(habits.blank_variables, ""),
         **_thinking_variables(request, habits),
         **request.template_kwargs,
         "messages": [_message(message, habits) for message in request.messages],
