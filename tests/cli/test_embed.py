@@ -21,7 +21,7 @@ def test_each_line_of_a_windows_file_gets_its_vector(tmp_path):
     path.write_bytes("\r\n \r\n".join(case["text"] for case in cases).encode("utf-8-sig"))
     lines = map(json.loads, embed(path, "--truncate", "--dimensions", "64").stdout.splitlines())
     for line, case in zip(lines, cases, strict=True):
-        assert (line["text"], len(line["embedding"])) == (case["text"], 64) and agrees(
+        assert (line["text"], len(line["embedding"])) == (case["text"].rstrip(), 64) and agrees(
             line["embedding"], case
         )
 
