@@ -99,6 +99,10 @@ class CallDialect(_Description, frozen=True):
     def __post_init__(self) -> None:
         if "{name}" not in self.call or self.call.count("{arguments}") != 1:
             raise ValueError("call needs {name} and one {arguments}")
+        if "{name}" not in self.call.partition("{arguments}")[0] and ': "{name}"' not in self.call.replace(
+            '":"', '": "'
+        ):
+            raise ValueError("outside a JSON object, {name} must come before {arguments}")
 
     @property
     def opener(self) -> str:

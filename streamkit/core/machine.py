@@ -1,13 +1,14 @@
 """Runs a synchronous state machine for each choice of a stream."""
 
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from typing import Protocol
 
 import anyio.lowlevel
 
-from streamkit.core.events import Event, Finish, FinishReason, Start, Text, Usage
+from streamkit.core.events import CallArguments, Event, Finish, FinishReason, Reasoning, Start, Text, Usage
 from streamkit.core.request import Request
 
+_DELTAS = frozenset({Text, Reasoning, CallArguments})
 _SLICE = 4096
 """Longer text is fed in slices, so that other requests get their turn."""
 
@@ -24,7 +25,7 @@ class Machine(Protocol):
 
 async def per_choice(
     events: AsyncIterator[Event], make: Callable[[Request], Machine | None]
-) -> AsyncIterator[Event]:
+) -> AsyncGenerator[Event, None]:
     """Give each choice the machine that `make` builds from its request; None leaves it alone.
 
     Held output is flushed before the choice's `Finish`, and dropped on an error or cancellation.
@@ -42,9 +43,9 @@ async def per_choice(
             if choice not in machines:
                 machines[choice] = make(Request())
             if (machine := machines[choice]) is not None:
-                if type(event) is Text and len(event.text) > _SLICE:
-                    for start in range(0, len(event.text), _SLICE):
-                        for output in machine.feed(event.replace(text=event.text[start : start + _SLICE])):
+                if kind in _DELTAS and len(text := event.text) > _SLICE:  # type: ignore[attr-defined]
+                    for start in range(0, len(text), _SLICE):
+                        for output in machine.feed(event.replace(text=text[start : start + _SLICE])):
                             yield output.replace(choice=choice)
                         await anyio.lowlevel.checkpoint()
                     continue

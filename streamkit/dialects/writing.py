@@ -60,13 +60,13 @@ def write_arguments(style: Arguments, arguments: Any) -> str:
             return _elements(style, arguments.items())
         case LiteralArguments(assign, separator):
             return separator.join(
-                _key(style, key) + assign + _literal(style, v) for key, v in arguments.items()
+                literal_key(style, key) + assign + literal_text(style, v) for key, v in arguments.items()
             )
 
 
 def _elements(style: TagArguments, members: Iterable[tuple[str, Any]]) -> str:
     return style.separator.join(
-        fill_holes(style.argument, key=key, type=_type_word(style, value), value=_element_text(style, value))
+        fill_holes(style.argument, key=key, type=_type_word(style, value), value=element_text(style, value))
         for key, value in members
     )
 
@@ -79,7 +79,7 @@ def _type_word(style: TagArguments, value: Any) -> str:
     )
 
 
-def _element_text(style: TagArguments, value: Any) -> str:
+def element_text(style: TagArguments, value: Any) -> str:
     if isinstance(value, str) and not style.quoted:
         return value.join(style.verbatim) if style.verbatim and re.search("[<&\n]", value) else value
     if style.item and isinstance(value, dict):
@@ -91,11 +91,11 @@ def _element_text(style: TagArguments, value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _key(style: LiteralArguments, key: str) -> str:
-    return key if re.fullmatch(r"[\w.$-]+", key) else _literal(style, key)
+def literal_key(style: LiteralArguments, key: str) -> str:
+    return key if re.fullmatch(r"[\w.$-]+", key) else literal_text(style, key)
 
 
-def _literal(style: LiteralArguments, value: Any) -> str:
+def literal_text(style: LiteralArguments, value: Any) -> str:
     match value:
         case str() if style.quote in ("'", '"'):
             escaped = json.dumps(value, ensure_ascii=False)
@@ -107,11 +107,11 @@ def _literal(style: LiteralArguments, value: Any) -> str:
         case str():
             return style.quote + value + style.quote
         case list():
-            return "[" + style.separator.join(_literal(style, member) for member in value) + "]"
+            return "[" + style.separator.join(literal_text(style, member) for member in value) + "]"
         case dict():
             pairs = (
-                (_literal(style, key) + ": " if style.python else _key(style, key) + ":")
-                + _literal(style, member)
+                (literal_text(style, key) + ": " if style.python else literal_key(style, key) + ":")
+                + literal_text(style, member)
                 for key, member in value.items()
             )
             return "{" + style.separator.join(pairs) + "}"

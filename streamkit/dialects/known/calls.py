@@ -32,6 +32,8 @@ _add("hermes", _blocks("tool_call"))
 _add("longcat", _blocks("longcat_tool_call"))
 _add("llama3_json", _LLAMA, _LLAMA.replace(open="<|python_tag|>"))
 _add("granite", _array("<|tool_call|>"), _array("<tool_call>"))
+_add("granite_20b_fc", CallDialect(call="<function_call> " + _OBJECT, separator="\n"))
+_add("ergo", CallDialect(call=f"<ctrl3>{_OBJECT}<ctrl4>"))
 _add("phi4_mini", _array("functools"))
 _add("nemotron", _array("<TOOLCALL>", "</TOOLCALL>"))
 _add(
@@ -94,6 +96,16 @@ _add(
     _kimi("tool_calls_section", ""),
     ids="kimi",
 )
+_add(
+    "plamo3",
+    CallDialect(
+        open="<|plamo:begin_tool_requests:plamo|>",
+        call="<|plamo:begin_tool_request:plamo|><|plamo:begin_tool_name:plamo|>{name}<|plamo:end_tool_name:plamo|>"
+        "<|plamo:begin_tool_arguments:plamo|><|plamo:constrain|>json<|plamo:msg|>{arguments}"
+        "<|plamo:end_tool_arguments:plamo|><|plamo:end_tool_request:plamo|>",
+        close="<|plamo:end_tool_requests:plamo|>",
+    ),
+)
 _add("functionary_v31", CallDialect(call="<function={name}>{arguments}</function>"))
 _add("functionary_v32", CallDialect(call="{name}\n{arguments}", separator=">>>"))
 
@@ -131,8 +143,8 @@ def _glm(tag: str = "{}", gap: str = "", after_name: str = "") -> CallDialect:
     )
 
 
-def _hunyuan(suffix: str) -> CallDialect:
-    calls = _glm("{}" + suffix, "\n", f"<tool_sep{suffix}>")
+def _hunyuan(suffix: str, after_name: str = "") -> CallDialect:
+    calls = _glm("{}" + suffix, "\n", after_name)
     return calls.replace(open=f"<tool_calls{suffix}>\n", close=f"\n</tool_calls{suffix}>")
 
 
@@ -143,9 +155,17 @@ _M3 = "]<]minimax[>["
 _add("qwen3_coder", *_function("tool_call", "\n"))
 _add("mimo", *_function("tool_call", ""))
 _add("seed_oss", *_function("seed:tool_call", ""))
+_add("zaya", *_function("zyphra_tool_call", "\n"))
 _add("glm", _glm(gap="\n"))
 _add("glm47", _glm())
-_add("hy_v3", _hunyuan(":opensource"), _hunyuan(""))
+_add("iquest_q1", _glm(), call="<iquest_tool_call>{name}{arguments}</iquest_tool_call>")
+_add(
+    "xing4_0",
+    _glm(),
+    arguments=TagArguments("<param_key>{key}</param_key><param_value>{value}</param_value>"),
+)
+_add("hy_v3", *(_hunyuan(suffix, f"<tool_sep{suffix}>") for suffix in (":opensource", "")))
+_add("hy_v4", _hunyuan(":opensource"), _hunyuan(""))
 _add("k2_horizon", _glm("ifm|{}", "\n"), open="<ifm|tool_calls>\n", close="\n</ifm|tool_calls>")
 _add("minimax_m2", _invoke("minimax:tool_call"))
 _add("ernie55", _invoke("ernie:tool_call"))
@@ -153,6 +173,7 @@ _add("dots", _invoke("dots_function_call"))
 _add("deepseek_dsml", _V32, _V4, _V41)
 _add("deepseek_v4", _V4, _V32, _V41)
 _add("deepseek_v41", _V41, _V4, _V32)
+_add("gigachat35", _dsml("tool_calls", "｜GCML｜"))
 _add(
     "step3",
     _STEP3,

@@ -2,7 +2,13 @@
 
 from streamkit.core.dialect import ReasoningDialect
 
-_THINK = ReasoningDialect("think", "<think>", "</think>")
+
+def _tags(name: str, *tags: str) -> ReasoningDialect:
+    first, *others = (ReasoningDialect(name, f"<{tag}>", f"</{tag}>") for tag in tags)
+    return first.replace(variants=tuple(others))
+
+
+_THINK = _tags("think", "think")
 _RESPONSE = ReasoningDialect(content_open="<response>", content_close="</response>")
 
 _ALL = (
@@ -20,9 +26,14 @@ _ALL = (
         variants=(ReasoningDialect(open="Here's my thought process:", close="Here's my response:"),),
     ),
     ReasoningDialect("gemma4", "<|channel>thought\n", "<channel|>"),
-    ReasoningDialect("seed_oss", "<seed:think>", "</seed:think>"),
+    _tags("seed_oss", "seed:think"),
+    _tags("ernie55", "ernie:think"),
+    ReasoningDialect("plamo3", "<|plamo:begin_think:plamo|>", "<|plamo:end_think:plamo|>"),
+    ReasoningDialect("ergo", "<ctrl1>", "<ctrl2>", starts_open=True),
+    _tags("hy_v3", "think:opensource", "think"),
+    _tags("k2_horizon", "ifm|think", "ifm|think_fast", "ifm|think_faster").replace(starts_open=True),
     ReasoningDialect("kimi", "◁think▷", "◁/think▷"),
-    ReasoningDialect("minimax_m3", "<mm:think>", "</mm:think>"),
+    _tags("minimax_m3", "mm:think"),
     ReasoningDialect("apertus", "<|inner_prefix|>", "<|inner_suffix|>", closed_by_calls=True),
     ReasoningDialect(
         "kimi_k3",

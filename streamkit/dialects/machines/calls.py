@@ -92,7 +92,7 @@ class CallScanner(Scanner):
             return None
         spelling = head.meaning
         if spelling.envelope:
-            reader = EnvelopeReader(self, spelling.envelope, self.layout.json, spelling.marked)
+            reader = EnvelopeReader(self, spelling.envelope, marked=spelling.marked)
             return spelling if (yield from reader.read(self.take(head.length))) else None
         name = head.holes.get("name", "")
         if not name or not (spelling.marked or self.knows(name)):

@@ -1,7 +1,6 @@
 """Reads formats in which a turn is a series of messages, each routed by its header."""
 
 import re
-from os.path import commonprefix
 
 from streamkit.core.dialect import CallDialect, ReasoningDialect
 from streamkit.core.request import Request
@@ -31,12 +30,10 @@ class ChannelParser(CallScanner):
 
     def _header(self) -> Reading[Sink | None]:
         """Consume a header and say where its body goes. A call is consumed whole."""
-        frame, cut_off = self._frame, False
-        for headers, sink in ((frame.openers, self.think), (frame.wrappers, self.say)):
-            if header := (yield from self.look(headers)):  # type: ignore[arg-type]
-                self.at += header.length
-                return sink
-            cut_off |= self.ran_out
+        if header := (yield from self.look(self._frame.headers)):
+            self.at += header.length
+            return self.think if header.meaning == "reasoning" else self.say
+        cut_off = self.ran_out
         if self._reads_calls and (yield from self.section()):
             return None
         if cut_off and self.cut_short:
@@ -46,8 +43,8 @@ class ChannelParser(CallScanner):
     def _unknown_header(self) -> Reading[Sink]:
         """Such as a message to a built-in tool. Text with no header at all is content."""
         dialect = self._frame.dialect
-        start = commonprefix([dialect.open, dialect.content_open]).strip()
-        body = commonprefix([dialect.open[::-1], dialect.content_open[::-1]])[::-1]
+        start = _shared_start(dialect.open, dialect.content_open).strip()
+        body = _shared_start(dialect.open[::-1], dialect.content_open[::-1])[::-1]
         if not (start and len(body) > 2 and (yield from self.look(any_of(start, "to=")))):
             return self.say
         while body not in (header := self.text[self.at : self.at + WORD_LIMIT]):
@@ -65,3 +62,7 @@ class ChannelParser(CallScanner):
             if re.search(re.escape(dialect.open.removesuffix(body).strip()) + r"\b", header)
             else self.say
         )
+
+
+def _shared_start(one: str, other: str) -> str:
+    return next(one[:end] for end in range(len(one), -1, -1) if other.startswith(one[:end]))

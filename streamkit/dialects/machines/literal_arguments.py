@@ -75,6 +75,9 @@ class LiteralReader:
             return False
         word = yield from scanner.span(_BARE_KEY if at_key else _BARE_VALUE)
         word = scanner.take(len(word) or 1).rstrip()
+        if scanner.ended and scanner.at == len(scanner.text):
+            sink(comma + (quoted(word)[:-1] if at_key else WORDS.get(word, word)))
+            return False
         sink(comma + (quoted(word) if at_key else _bare_value(word)))
         return True
 

@@ -40,6 +40,9 @@ class Frame:
             )
         )
         """In a channel format, whatever lies between messages."""
+        self.headers = Phrases(
+            header for d in each for header in ((d.open, "reasoning"), (d.content_open, "content"))
+        )
         self.in_message = Markers(self.message_ends)
         self.any_message_end = any_of(*self.message_ends)
 

@@ -65,7 +65,7 @@ class TypedValue:
     def __init__(self, types: frozenset[str], sink: Sink, *, python: bool) -> None:
         self._types = types | {"integer"} if "number" in types else types
         self._sink = sink
-        # "None" is a likely string, so it is null only where that is the model's spelling or nothing else fits.
+        # "None" is a likely string: it is null only if the model spells null so, or no string fits.
         self._words = {w: j for w, j in WORDS.items() if w != "None" or python or "string" not in types}
         self._held: list[str] = []
         self._size = 0
