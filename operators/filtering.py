@@ -2,10 +2,12 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
-from typing import Protocol
+from functools import partial
+from typing import Protocol, cast
 
 from anyio.lowlevel import checkpoint
 
+from streamkit.core.constraint import Json
 from streamkit.core.events import (
     CallArguments,
     CallEnd,
@@ -20,6 +22,7 @@ from streamkit.core.events import (
 from streamkit.core.json_matches import JsonScanner
 from streamkit.core.machine import per_choice
 from streamkit.core.matches import Matcher, Piece, Scanner
+from streamkit.core.request import Request
 
 _SLICE = 2048
 
@@ -37,91 +40,82 @@ class Blocked(Event, frozen=True):
 
 
 class Filter:
-    """The machine for one choice.
+    """The machine for one choice. `new_lane` makes the scanner for a kind of delta.
 
     Logprobs spell the text out, so they wait for the finish, and leave only if nothing matched.
     """
 
-    def __init__(
-        self, prose: Callable[[], Lane], arguments: Callable[[], Lane], matcher: Matcher | None, halts: bool
-    ) -> None:
-        self._new_prose, self._new_arguments = prose, arguments
-        self._matcher, self._halts = matcher, halts
-        self._prose = prose()
+    def __init__(self, new_lane: Callable[[type[Event]], Lane], matcher: Matcher | None, halts: bool) -> None:
+        self._new_lane, self._matcher, self._halts = new_lane, matcher, halts
         self._kind: type[Text | Reasoning] = Text
+        self._prose = new_lane(Text)
         self._calls: dict[int, Lane] = {}
-        self._logprobs: list[TokenLogprob] = []
+        self._logprobs: list[Logprobs] = []
         self._matched = False
 
     @classmethod
-    def of(cls, matcher: Matcher, *, halts: bool) -> "Filter":
-        return cls(lambda: Scanner(matcher), lambda: JsonScanner(matcher), matcher, halts)
+    def of(cls, matcher: Matcher, request: Request, *, halts: bool) -> "Filter":
+        in_json = (CallArguments, Text) if isinstance(request.output, Json) else (CallArguments,)
+        return cls(lambda kind: JsonScanner(matcher) if kind in in_json else Scanner(matcher), matcher, halts)
 
     def feed(self, event: Event) -> list[Event]:
         match event:
             case Text(text) | Reasoning(text):
-                ended: list[Event] = []
-                if text and type(event) is not self._kind:
-                    ended, self._kind = self._end_prose(), type(event)
+                ended = self._end_prose(type(event)) if text and type(event) is not self._kind else []
                 return ended + self._emit(self._kind, self._prose.feed(text))
             case CallArguments(index, text):
-                lane = self._calls.get(index) or self._calls.setdefault(index, self._new_arguments())
-                return self._emit(lambda text: CallArguments(index, text), lane.feed(text))
+                lane = self._calls.get(index) or self._calls.setdefault(index, self._new_lane(CallArguments))
+                return self._emit(partial(CallArguments, index), lane.feed(text))
             case CallStart():
                 return [*self._end_prose(), event]
             case CallEnd(index):
                 return [*self._end_call(index), event]
             case Logprobs(tokens):
-                self._logprobs += tokens
+                self._logprobs.append(Logprobs(tuple(map(self._without_matching_alternatives, tokens))))
                 return []
         return [event]
 
     def flush(self, reason: FinishReason | None) -> list[Event]:
         output = [event for index in list(self._calls) for event in self._end_call(index)] + self._end_prose()
-        return output + self._harmless_logprobs() if self._logprobs and not self._matched else output
+        # The tokens may cover text that an earlier stage dropped.
+        spelt = b"".join(token.token for event in self._logprobs for token in event.tokens)
+        return output if self._matched or self._matches(spelt) else [*output, *self._logprobs]
 
-    def _end_prose(self) -> list[Event]:
-        lane, self._prose = self._prose, self._new_prose()
-        return self._emit(self._kind, lane.flush())
+    def _end_prose(self, next_kind: type[Text | Reasoning] = Text) -> list[Event]:
+        output = self._emit(self._kind, self._prose.flush())
+        self._kind, self._prose = next_kind, self._new_lane(next_kind)
+        return output
 
     def _end_call(self, index: int) -> list[Event]:
         lane = self._calls.pop(index, None)
-        return self._emit(lambda text: CallArguments(index, text), lane.flush() if lane else [])
+        return self._emit(partial(CallArguments, index), lane.flush() if lane else [])
 
     def _emit(self, make: Callable[[str], Event], pieces: list[Piece]) -> list[Event]:
-        output: list[Event] = []
+        if self._matcher is None:
+            return [make(text) for text, _ in pieces if text]
+        said, halt = "", list[Event]()
         for text, replacement in pieces:
-            if replacement is not None:
-                self._matched, text = True, replacement
-                if self._halts:
-                    return [*output, Blocked()]
-            if text:
-                output.append(make(text))
-        return output
+            self._matched |= replacement is not None
+            if replacement is not None and self._halts:
+                halt = [Blocked()]
+                break
+            said += text if replacement is None else replacement
+        return [make(said), *halt] if said else halt
 
-    def _harmless_logprobs(self) -> list[Event]:
-        if (matcher := self._matcher) is None:
-            return [Logprobs(tuple(self._logprobs))]
+    def _matches(self, spelt: bytes) -> bool:
+        return self._matcher is not None and self._matcher.finds(spelt.decode(errors="replace"))
 
-        def spells_a_match(*tokens: TokenLogprob) -> bool:
-            return matcher.finds(b"".join(token.token for token in tokens).decode(errors="replace"))
-
-        if spells_a_match(*self._logprobs):  # They may cover text that an earlier stage dropped.
-            return []
-        tokens = (
-            token.replace(
-                alternatives=tuple(other for other in token.alternatives if not spells_a_match(other))
-            )
-            for token in self._logprobs
+    def _without_matching_alternatives(self, token: TokenLogprob) -> TokenLogprob:
+        return token.replace(
+            alternatives=tuple(other for other in token.alternatives if not self._matches(other.token))
         )
-        return [Logprobs(tuple(tokens))]
 
 
-async def filtered(events: AsyncIterator[Event], make: Callable[[], Filter]) -> AsyncGenerator[Event, None]:
-    async with (
-        aclosing(_in_slices(events)) as slices,
-        aclosing(per_choice(slices, lambda _: make())) as output,
-    ):  # type: ignore[type-var]
+async def filtered(
+    events: AsyncIterator[Event], make: Callable[[Request], Filter]
+) -> AsyncGenerator[Event, None]:
+    output = cast(AsyncGenerator[Event, None], per_choice(slices := _in_slices(events), make))
+    async with aclosing(slices), aclosing(output):
         async for event in output:
             yield event
 

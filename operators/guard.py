@@ -1,6 +1,7 @@
 """Ends a choice with `content_filter` before something forbidden leaves."""
 
 import json
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 
@@ -10,11 +11,14 @@ from streamkit.core.errors import ConfigError
 from streamkit.core.events import CallArguments, Event, Finish, Reasoning, Start, Text, Usage
 from streamkit.core.matches import Matcher, Piece
 from streamkit.core.operator import Operator
+from streamkit.core.request import Request
 from streamkit.operators.filtering import Blocked, Filter, filtered
 from streamkit.operators.hooks import call
 from streamkit.operators.sentences import Sentences
 
 Judge = Callable[[str], bool | Awaitable[bool]]
+
+_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
 def guard(
@@ -23,22 +27,24 @@ def guard(
     """Stop at the first match of `pattern`, or at the first text for which `rejects` is true.
 
     A pattern is sought as `redact` does. `rejects`, which may be async, is asked about each sentence
-    of content or reasoning, and each call's whole arguments, before they leave.
+    of content or reasoning, and each call's whole arguments (unescaped), before they leave.
     """
     if (pattern is None) == (rejects is None):
         raise ConfigError("guard takes either a pattern or a rejects function")
     matcher = None if pattern is None else Matcher(pattern, "", max_held)
 
-    def make_filter() -> Filter:
+    def make_filter(request: Request) -> Filter:
         if matcher is not None:
-            return Filter.of(matcher, halts=True)
-        return Filter(lambda: _BySentence(max_held), _Whole, None, halts=True)
+            return Filter.of(matcher, request, halts=True)
+        return Filter(
+            lambda kind: _Whole() if kind is CallArguments else _BySentence(max_held), None, halts=True
+        )
 
     return Operator(lambda events: _guard(events, make_filter, rejects), "guard")
 
 
 async def _guard(
-    events: AsyncIterator[Event], make_filter: Callable[[], Filter], rejects: Judge | None
+    events: AsyncIterator[Event], make_filter: Callable[[Request], Filter], rejects: Judge | None
 ) -> AsyncIterator[Event]:
     starts: dict[int, Start] = {}
     finished: set[int] = set()
@@ -70,10 +76,8 @@ async def _is_rejected(event: Event, rejects: Judge) -> bool:
 
 
 def _unescaped(arguments: str) -> str:
-    try:
-        return json.dumps(json.loads(arguments), ensure_ascii=False)
-    except (ValueError, RecursionError):
-        return arguments
+    """Without parsing them, since arguments that are cut off or malformed leave too."""
+    return _ESCAPES.sub(lambda escapes: str(json.loads(f'"{escapes[0]}"')), arguments)
 
 
 class _BySentence:

@@ -1,5 +1,7 @@
 """Replaces a pattern in everything that the model says."""
 
+from functools import partial
+
 from pydantic import PositiveInt
 
 from streamkit.core.events import Event
@@ -13,8 +15,9 @@ def redact(
 ) -> Operator[Event, Event]:
     """Apply `re.sub` to content, reasoning and the values in calls' arguments, however they are cut.
 
-    Only text that may yet match is held. If that outgrows `max_held` characters, the request fails
-    rather than leak. A choice in which anything matched has no logprobs.
+    Content that was asked for as JSON is treated like arguments. Only text that may yet match is held.
+    If that outgrows `max_held` characters, the request fails rather than leak. A choice in which
+    anything matched has no logprobs.
     """
     matcher = Matcher(pattern, replacement, max_held)
-    return Operator(lambda events: filtered(events, lambda: Filter.of(matcher, halts=False)), "redact")
+    return Operator(lambda events: filtered(events, partial(Filter.of, matcher, halts=False)), "redact")

@@ -57,7 +57,7 @@ async def report(
     tally = _Tally()
     if inner is not None:
         tally.request = await anext(items)
-    starts, error = tally.starts, None
+    error: Exception | None = None
     try:
         async with inner.stream(tally.request) if inner and tally.request else nullcontext(items) as events:
             async for event in events:
@@ -66,7 +66,7 @@ async def report(
                     tally.add(event)
                 yield event
         if not tally.finished:
-            error = unfinished(min(starts.keys() - tally.reasons.keys(), default=0))
+            error = unfinished(min(tally.starts.keys() - tally.reasons.keys(), default=0))
     except Exception as raised:
         error = raised
         raise

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import anyio.to_thread
 from pydantic import PositiveInt, PydanticUserError, TypeAdapter, ValidationError
@@ -38,7 +38,7 @@ class _Function:
             raise ConfigError(f"a tool must be a named function or method, not {function!r}")
         try:
             # Validating against a function calls it.
-            self._adapter: TypeAdapter[Any] = TypeAdapter(function)
+            self._adapter: TypeAdapter[Any] = TypeAdapter(cast(Any, function))
             schema = self._adapter.json_schema()
         except PydanticUserError as error:
             raise ConfigError(f"cannot describe the tool {name!r}: {error.message}") from None

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from streamkit.cli.terminal import printable
 from streamkit.core.backend import Profile
 from streamkit.core.errors import ConfigError
 from streamkit.core.events import Event, Start
@@ -47,7 +48,7 @@ def replay(
     )
     if html is None:
         for line in as_lines(timeline):
-            typer.echo(line)
+            typer.echo(printable(line))
         return
     try:
         write_privately(html, as_page(timeline, file.name))

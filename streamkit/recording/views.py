@@ -31,7 +31,7 @@ def as_page(timeline: Timeline, title: str) -> Iterator[str]:
 
     source = Path(__file__).with_name("timeline.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return template.generate(timeline=timeline, title=title, result=_result(timeline))
+    yield from template.generate(timeline=timeline, title=title, result=_result(timeline))
 
 
 def _result(timeline: Timeline) -> list[Shown]:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from streamkit.core.events import CallEnd, Event, Finish, FinishReason, Start, Usage
+from streamkit.core.events import CallArguments, CallEnd, Event, Finish, Reasoning, Start, Text, Usage
 from streamkit.testing.cuts import Delta, cut, difference, length, show_pieces, spread, text_of, ways_to_cut
 from streamkit.testing.subject import Source, Subject
 
@@ -63,21 +63,25 @@ async def check_flush(subject: Subject) -> str | None:
     """Text was lost if it comes out when harmless filler follows, but not when the stream ends there."""
     for size in spread(range(1, length(subject.sample) + 1), _MOST_ENDINGS):
         head = _first_characters(subject.sample, size)
-        filled = [*head, head[-1].replace(text=_FILLER)]
-        reason: FinishReason
-        for reason in ("stop", "length"):
-            ending: list[Event] = [Finish(reason), Usage()]
+        filler = head[-1].replace(text=_FILLER)
+        for finish in (Finish("stop"), Finish("length")):
             try:
-                output = await subject.run(Source([*head, *ending]))
-                long = text_of(await subject.run(Source([*filled, *ending])))
+                ended = await subject.run(Source([*head, finish, Usage()]))
+                continued = await subject.run(Source([*head, filler, finish, Usage()]))
             except Exception:  # A stage may refuse half an answer.
                 continue
-            if complaint := _disorder(output):
-                return f"when {text_of(head)!r} finishes with {reason!r}: {complaint}"
-            short = text_of(output)
-            lost = long.removesuffix(_FILLER)[len(short) :]
-            if lost.strip() and long == short + lost + _FILLER and text_of(head).endswith(lost):
-                return f"when {text_of(head)!r} finishes with {reason!r}, {lost!r} never leaves"
+            if complaint := _disorder(ended) or _loss(head, ended, continued):
+                return f"when {text_of(head)!r} finishes with {finish.reason!r}, {complaint}"
+    return None
+
+
+def _loss(head: Sequence[Event], ended: Sequence[Event], continued: Sequence[Event]) -> str | None:
+    # Like is compared with like: the framing of half a call is no lost prose.
+    kind = CallArguments if isinstance(head[-1], CallArguments) else Text | Reasoning
+    short, long = (text_of(event for event in run if isinstance(event, kind)) for run in (ended, continued))
+    lost = long.removesuffix(_FILLER)[len(short) :]
+    if lost.strip() and long == short + lost + _FILLER and text_of(head).endswith(lost):
+        return f"{lost!r} never leaves"
     return None
 
 

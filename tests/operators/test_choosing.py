@@ -54,5 +54,5 @@ async def test_a_single_choice_streams_through(stage):
 
 
 async def test_an_unfinished_choice_is_an_error():
-    with pytest.raises(BackendError, match="before choice 1"):
+    with pytest.raises(BackendError, match="ended before"):
         await chosen(op.vote(), "a", synthetic("b", finish=None))

@@ -13,7 +13,7 @@ async def mentions_poison(text):
 GUARDS = [op.guard("poison"), op.guard(rejects=mentions_poison)]
 
 
-@pytest.mark.parametrize(("stage", "text"), zip(GUARDS, ["Hello. Take ", "Hello. "], strict=True))
+@pytest.mark.parametrize(("stage", "text"), [(GUARDS[0], "Hello. Take "), (GUARDS[1], "Hello. ")])
 async def test_nothing_forbidden_leaves(stage, text):
     choice = (await check_contract(stage, "Hello. Take poison now. Bye.")).choices[0]
     assert (choice.text, choice.finish_reason) == (text, "content_filter")

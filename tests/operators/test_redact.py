@@ -14,6 +14,7 @@ from streamkit import (
     CallStart,
     ConfigError,
     Finish,
+    Json,
     Logprobs,
     Reasoning,
     Text,
@@ -89,6 +90,12 @@ async def test_arguments_without_a_match_stay_as_written(written):
 async def test_a_number_that_matches_leaves_valid_json():
     answer = await check_contract(op.redact(r"\d{8}"), call('{"card": 41111111, "n": 2}'))
     assert json.loads(answer.choices[0].calls[0].arguments) == {"card": "[redacted]", "n": 2}
+
+
+async def test_structured_output_stays_valid_json():
+    stream = synthetic(Reasoning('"a@b.io'), r'{"to": "Hi\nc@d.io, e\u0040f.io"}', output=Json())
+    choice = (await check_contract(op.redact(EMAIL, "-"), stream)).choices[0]
+    assert (choice.reasoning, json.loads(choice.text)) == ('"-', {"to": "Hi\n-, -"})
 
 
 async def test_interleaved_calls_are_scanned_apart():
