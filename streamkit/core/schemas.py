@@ -1,8 +1,9 @@
-"""Checks values against JSON Schemas that clients send. No `$ref` is ever fetched."""
+"""Reads the JSON Schemas that clients send, and checks values against them. No `$ref` is ever fetched."""
 
 import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 import msgspec
 
@@ -19,6 +20,7 @@ _PATTERN_SECONDS = 1.0
 _HOLD_NAMED_SCHEMAS = frozenset(
     {"properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas"}
 )
+_OF_A_DOCUMENT = ("$defs", "definitions", "$id", "$schema")
 _HOLD_DATA = frozenset({"const", "enum", "default", "examples", "dependentRequired"})
 
 
@@ -54,6 +56,55 @@ def rewritten(schema: Any, change: Callable[[JsonObject], JsonObject]) -> Any:
     return change(copy)
 
 
+def target(root: JsonObject, reference: Any) -> Any:
+    """What a JSON pointer into `root` points at. None for any other reference."""
+    if not isinstance(reference, str):
+        return None
+    address, _, pointer = reference.partition("#")
+    if address not in ("", str(root.get("$id")).rstrip("#")) or pointer[:1] not in ("", "/"):
+        return None
+    found: Any = root
+    for step in unquote(pointer).split("/")[1:]:
+        key = step.replace("~1", "/").replace("~0", "~")
+        if isinstance(found, list):
+            found = {str(index): item for index, item in enumerate(found)}
+        found = found.get(key) if isinstance(found, dict) else None
+    return found if isinstance(found, dict | bool) else None
+
+
+def detached(root: JsonObject, part: JsonObject, prefix: str = "d") -> JsonObject:
+    """A part of `root` as a schema of its own. What it refers to is in `$defs`, under the prefix."""
+    names: dict[str, str] = {}
+    waiting: list[str] = []
+
+    def rebase(node: JsonObject) -> JsonObject:
+        if target(root, reference := node.get("$ref", 0)) is not None:
+            if reference not in names:
+                names[reference] = f"{prefix}{len(names)}"
+                waiting.append(reference)
+            node["$ref"] = f"#/$defs/{names[reference]}"
+        return node
+
+    def copy(schema: Any) -> Any:
+        if isinstance(schema, dict):
+            schema = {keyword: value for keyword, value in schema.items() if keyword not in _OF_A_DOCUMENT}
+        return rewritten(schema, rebase)
+
+    schema: JsonObject = copy(part)
+    for reference in waiting:  # It grows as definitions refer to others.
+        schema.setdefault("$defs", {})[names[reference]] = copy(target(root, reference))
+    return schema
+
+
+def as_list(value: Any) -> list[Any]:
+    """A keyword's value as a list, whatever a client put there."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def as_dict(value: Any) -> JsonObject:
+    return value if isinstance(value, dict) else {}
+
+
 def violation(schema: JsonObject, value: Any) -> str | None:
     """Why the value is not valid, or None if it is. A schema that cannot be applied admits nothing."""
     try:
@@ -66,7 +117,7 @@ def violation(schema: JsonObject, value: Any) -> str | None:
 
 
 def matches(pattern: str, text: str) -> bool:
-    """Whether the whole text matches. Engines differ on whether `\\w` and `\\d` are ASCII, so either will do."""
+    """Whether the whole text matches, in ASCII mode or not: engines differ on that."""
     import regex
 
     try:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import threading
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +11,7 @@ import llguidance
 import msgspec
 
 from streamkit.backends.llama.grammar_lark import LarkWriter
-from streamkit.backends.llama.grammar_schema import approximated
+from streamkit.backends.llama.grammar_schema import approximations
 from streamkit.backends.llama.grammar_tokens import TokenTable
 from streamkit.core.constraint import Constraint, Fixed, FreeText, Json, OneOf, Pattern, Repeat, Series
 from streamkit.core.errors import RequestError
@@ -18,6 +19,8 @@ from streamkit.core.value import JsonObject
 
 _CACHED_GRAMMARS = 64
 _CACHED_TOKENIZERS = 8
+_MAX_MESSAGE = 500
+_SIGNS = {"pattern": "regex", "$ref": "Resource|Pointer|Anchor|reference"}
 _LIMITS = llguidance.LLParserLimits(max_items_in_row=20_000, step_max_items=500_000, verbose_errors=False)
 
 
@@ -49,27 +52,49 @@ class Grammars:
             tokenizer = self._tokenizer(markers)
         others = [token for text, token in table.controls.items() if text not in markers and text not in ends]
         # Trying each schema alone doubles the work, so it waits until the whole has failed.
-        for schema_of in (_as_given, _enforceable):
+        for schema_of in (_closest, _enforceable):
             grammar = LarkWriter(ends, others, schema_of).grammar(pattern)
             matcher = llguidance.LLMatcher(tokenizer, grammar, log_level=0, limits=_LIMITS)
             if not matcher.is_error():
                 return matcher
-        raise RequestError(f"the constraint cannot be enforced: {matcher.get_error()}")
+        raise RequestError(f"the constraint cannot be enforced: {matcher.get_error()[:_MAX_MESSAGE]}")
 
 
-def _as_given(pattern: Json) -> JsonObject:
-    return approximated({"type": "object"} if pattern.schema is None else pattern.schema)
+def _closest(pattern: Json) -> JsonObject:
+    return next(_candidates(pattern))
 
 
 def _enforceable(pattern: Json) -> JsonObject:
-    schema = _as_given(pattern)
-    grammar = llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema))
-    failed, messages = llguidance.LLMatcher.validate_grammar_with_warnings(grammar, limits=_LIMITS)
-    if not failed:
-        return schema
+    for schema in _candidates(pattern):
+        grammar = llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema))
+        failed, messages = llguidance.LLMatcher.validate_grammar_with_warnings(grammar, limits=_LIMITS)
+        if not failed:
+            return schema
+        if "Unsatisfiable" in messages[0]:
+            break
     if pattern.demanded:
-        raise RequestError(f"the schema of {pattern.name!r} cannot be enforced: {messages[0]}")
-    return approximated({"type": "object"} if schema.get("type") == "object" else {})
+        raise RequestError(f"the schema of {pattern.name!r} cannot be enforced: {_cause(messages[0])}")
+    return _closest(pattern.replace(schema=None if schema.get("type") == "object" else {}))
+
+
+def _candidates(pattern: Json) -> Iterator[JsonObject]:
+    # With one way to space JSON, the grammar fixes whole runs of tokens and the model cannot pad.
+    space = "" if pattern.compact else " "
+    options = {
+        "item_separator": "," + space,
+        "key_separator": ":" + space,
+        "whitespace_flexible": False,
+        "json_allow_general_unicode_escapes": True,
+        "lenient": True,
+    }
+    for schema in approximations({"type": "object"} if pattern.schema is None else pattern.schema):
+        yield {**schema, "x-guidance": options}
+
+
+def _cause(message: str) -> str:
+    """llguidance names most keywords itself."""
+    keyword = next((f"'{name}': " for name, sign in _SIGNS.items() if re.search(sign, message)), "")
+    return keyword + message[:_MAX_MESSAGE]
 
 
 def _fixed_texts(pattern: Pattern) -> Iterator[str]:
@@ -77,7 +102,7 @@ def _fixed_texts(pattern: Pattern) -> Iterator[str]:
         case Fixed(text):
             yield text
         case FreeText():
-            yield from (*pattern.excluding, pattern.until)
+            yield from (*pattern.excluding, *pattern.not_starting, pattern.until)
         case Series(parts) | OneOf(parts):
             for part in parts:
                 yield from _fixed_texts(part)

@@ -1,8 +1,9 @@
 """Shows a llama.cpp vocabulary to llguidance as the parsers will see it: as text."""
 
 import ctypes
+import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import llama_cpp
 import llguidance
@@ -10,6 +11,7 @@ import llguidance
 _SPECIAL = b"\xff"
 """llguidance matches a token that starts with this byte by its id alone, never as text."""
 _SENTINEL = b"\x02"
+_LONGEST_TOKEN = 64
 
 
 class TokenTable:
@@ -25,7 +27,7 @@ class TokenTable:
             for token, piece in enumerate(self.pieces)
             if piece and (token in end_tokens or llama_cpp.llama_vocab_get_attr(vocab, token) & hidden)
         }
-        self._sentinel = self._tokenize(_SENTINEL)
+        self._sentinel_length = len(self._tokenize(_SENTINEL))
 
     def tokenizer(self, markers: frozenset[str]) -> llguidance.LLTokenizer:
         """One in which the control tokens among `markers` match as text, and are forced whole."""
@@ -35,11 +37,27 @@ class TokenTable:
 
     def encode(self, text: bytes) -> list[int]:
         """The model's own tokens for plain text in the middle of an answer."""
-        tokens = self._tokenize(text)
-        if b"".join(self.pieces[token] for token in tokens) == text:
-            return tokens
-        # SentencePiece puts a space before the first word; let something else be first.
-        return self._tokenize(_SENTINEL + text)[len(self._sentinel) :]
+        # SentencePiece puts a space before the first word, unless something else is first.
+        for lead, skipped in ((b"", 0), (_SENTINEL, self._sentinel_length)):
+            tokens = self._tokenize(lead + text)[skipped:]
+            if b"".join(self.pieces[token] for token in tokens) == text:
+                return tokens
+        return list(self._longest_first(text))
+
+    def _longest_first(self, text: bytes) -> Iterator[int]:
+        """For text that the tokenizer would alter. A forced token that breaks the grammar is fatal."""
+        while text:
+            prefixes = (text[:size] for size in range(min(len(text), _LONGEST_TOKEN), 0, -1))
+            piece = next((prefix for prefix in prefixes if prefix in self._plain_tokens), None)
+            if piece is None:
+                return
+            yield self._plain_tokens[piece]
+            text = text[len(piece) :]
+
+    @functools.cached_property
+    def _plain_tokens(self) -> dict[bytes, int]:
+        controls = set(self.controls.values())
+        return {piece: token for token, piece in enumerate(self.pieces) if token not in controls}
 
     def _tokenize(self, text: bytes) -> list[int]:
         tokens = (llama_cpp.llama_token * (3 * len(text) + 4))()

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from streamkit.core.constraint import Choices, Json, Pattern, Regex
 from streamkit.core.dialect import Arguments, CallDialect, JsonArguments, TagArguments, split_holes
 from streamkit.core.request import Request, Tool
+from streamkit.core.schemas import detached
 from streamkit.core.value import JsonObject
 from streamkit.dialects.grammars.building import escaped, filled, one_of, repeat, series
 from streamkit.dialects.grammars.literals import pairs
-from streamkit.dialects.grammars.references import detached
 from streamkit.dialects.grammars.shapes import Shape, arguments_schema
 from streamkit.dialects.grammars.tags import elements
 
@@ -22,9 +22,9 @@ _ANY_ID = Regex(r"[\w.:-]{1,64}")
 LEADING_SPACE = r"[ \n]{0,4}"
 
 
-def spellings(dialect: CallDialect) -> list[CallDialect]:
-    """The canonical one, and the variants that prose or a code block would not be mistaken for."""
-    variants = (v for v in dialect.variants if v.opener.lstrip()[:1] in ("<", "[") or "<|" in v.opener)
+def spellings(dialect: CallDialect, *, in_prose: bool) -> list[CallDialect]:
+    """The canonical one and its variants, except those that prose or a code block could be taken for."""
+    variants = (v for v in dialect.variants if not in_prose or re.match(r"\s*[<\[]|.*<\|", v.opener))
     return [dialect, *variants][:_MOST_SPELLINGS]
 
 

@@ -15,19 +15,27 @@ def pairs(style: LiteralArguments, shape: Shape) -> Pattern:
     """The members of an object: the arguments themselves, or those of a value."""
     as_dict = style.python and shape.depth > 0
     assign = ": " if as_dict else ":" if shape.depth else style.assign
-    spell = literal_text if as_dict else literal_key
     required, others = (
-        [series(Choices((spell(style, key),)), assign, _value(style, value)) for key, value in group.items()]
+        [
+            series(_key(style, key, quoted=as_dict), assign, _value(style, value))
+            for key, value in group.items()
+        ]
         for group in shape.properties()
     )
     known = members(required, others, style.separator)
     if (extra := shape.unlisted()) is None:
         return known
-    key = Regex(f"{style.quote}{_ANY_KEY.pattern}{style.quote}") if as_dict else _ANY_KEY
+    key = Regex(f"'{_ANY_KEY.pattern}'|\"{_ANY_KEY.pattern}\"") if as_dict else _ANY_KEY
     unknown = series(key, assign, _value(style, extra))
     if not required:
         return listed(one_of([*others, unknown]), style.separator)
     return series(known, listed(series(style.separator, unknown), ""))
+
+
+def _key(style: LiteralArguments, key: str, *, quoted: bool) -> Pattern:
+    if not quoted:
+        return Choices((literal_key(style, key),))
+    return Choices(tuple(literal_text(style.replace(quote=quote), key) for quote in "'\""))
 
 
 def _value(style: LiteralArguments, shape: Shape) -> Pattern:
@@ -44,10 +52,12 @@ def _typed(style: LiteralArguments, shape: Shape) -> Pattern:
             return series(style.quote, shape.raw_text(style.quote))
         case "string" if not _STRING_LIMITS & shape.schema.keys():
             return one_of([shape.json(), _SINGLE_QUOTED])
+        case "string" if "format" not in shape.schema:
+            return one_of([shape.json(), series("'", shape.raw_text("'", ("\\",)))])
         case "boolean" if style.python:
-            return Choices(("True", "False"))
+            return one_of([Choices(("True", "False")), shape.json()])
         case "null" if style.python:
-            return Choices(("None",))
+            return one_of([Choices(("None",)), shape.json()])
         case "object" if shape.may_unfold():
             return series("{", pairs(style, shape), "}")
         case "array" if "prefixItems" not in shape.schema and shape.may_unfold():

@@ -6,8 +6,8 @@ from typing import Any
 from streamkit.core.constraint import FreeText, Json
 from streamkit.core.errors import RequestError
 from streamkit.core.request import Tool
+from streamkit.core.schemas import as_dict, as_list, detached, target
 from streamkit.core.value import JsonObject
-from streamkit.dialects.grammars.references import detached, target
 
 ALL_TYPES = ("string", "number", "boolean", "null", "object", "array")
 _MOST_BRANCHES = 16
@@ -22,7 +22,7 @@ _MAY_ADD_KEYS = frozenset(
 def arguments_schema(tool: Tool, demanded: bool) -> JsonObject:
     """The tool's schema, narrowed to an object and, unless it says otherwise, to the keys that it lists."""
     schema = tool.parameters or {"properties": {}}
-    if "object" not in _as_list(schema.get("type", "object")):
+    if "object" not in as_list(schema.get("type", "object")):
         if demanded:
             message = f"the parameters of {tool.name!r} cannot be enforced: their 'type' must be 'object'"
             raise RequestError(message, param="tools")
@@ -74,13 +74,13 @@ class Shape:
 
     def may_unfold(self) -> bool:
         """Whether to spell out a container's members. Recursive and vast schemas must stop somewhere."""
-        self.source.values_left -= 1 + len(_as_dict(self.schema.get("properties")))
+        self.source.values_left -= 1 + len(as_dict(self.schema.get("properties")))
         return self.depth < _MOST_DEPTH and self.source.values_left > 0
 
     def properties(self) -> tuple[dict[str, "Shape"], dict[str, "Shape"]]:
         """The required ones, and the others."""
-        declared = _as_dict(self.schema.get("properties"))
-        needed = dict.fromkeys(key for key in _as_list(self.schema.get("required")) if isinstance(key, str))
+        declared = as_dict(self.schema.get("properties"))
+        needed = dict.fromkeys(key for key in as_list(self.schema.get("required")) if isinstance(key, str))
         shapes = {key: self._inner(s) for key, s in (needed | declared).items() if s is not False}
         keys = [key for key in declared | needed if key in shapes]
         return {k: shapes[k] for k in keys if k in needed}, {k: shapes[k] for k in keys if k not in needed}
@@ -112,7 +112,7 @@ class Shape:
         return least or 0, None if most is None else max(most, least or 0)
 
     def _inner(self, schema: Any) -> "Shape":
-        return Shape(_as_dict(schema), self.source, self.depth + 1)
+        return Shape(as_dict(schema), self.source, self.depth + 1)
 
     def _branches(self, schema: JsonObject) -> list[JsonObject]:
         """The schema with one `$ref` or combinator merged into it. Empty if it has none."""
@@ -122,7 +122,7 @@ class Shape:
             rest = {key: value for key, value in schema.items() if key != keyword}
             if keyword == "$ref":
                 return [_merged(rest, self._followed(schema[keyword]))]
-            parts = [_as_dict(part) for part in _as_list(schema[keyword])]
+            parts = [as_dict(part) for part in as_list(schema[keyword])]
             if keyword == "allOf" and parts[1:]:
                 return [_merged(rest | {"allOf": parts[1:]}, parts[0])]
             return [_merged(rest, part) for part in parts] or [rest]
@@ -135,22 +135,22 @@ class Shape:
             raise RequestError(
                 f"the schema of {self.source.name!r} cannot be enforced: {message}", param="tools"
             )
-        return _as_dict(found)
+        return as_dict(found)
 
 
 def _merged(first: JsonObject, second: JsonObject) -> JsonObject:
     merged = first | second
     if "properties" in first:
-        merged["properties"] = _as_dict(first["properties"]) | _as_dict(second.get("properties"))
+        merged["properties"] = as_dict(first["properties"]) | as_dict(second.get("properties"))
     if "required" in first:
-        merged["required"] = _as_list(first["required"]) + _as_list(second.get("required"))
+        merged["required"] = as_list(first["required"]) + as_list(second.get("required"))
     return merged
 
 
 def _by_type(schema: JsonObject) -> list[JsonObject]:
-    if values := [schema["const"]] if "const" in schema else _as_list(schema.get("enum")):
+    if values := [schema["const"]] if "const" in schema else as_list(schema.get("enum")):
         return [{"const": value, "type": _type_of(value)} for value in values]
-    known = [name for name in _as_list(schema.get("type")) if name in (*ALL_TYPES, "integer")]
+    known = [name for name in as_list(schema.get("type")) if name in (*ALL_TYPES, "integer")]
     return [schema | {"type": name} for name in known or ALL_TYPES]
 
 
@@ -164,13 +164,5 @@ def _lists_all_keys(schema: JsonObject) -> bool:
     return (
         isinstance(listed, dict)
         and not _MAY_ADD_KEYS & schema.keys()
-        and all(isinstance(key, str) and key in listed for key in _as_list(schema.get("required")))
+        and all(isinstance(key, str) and key in listed for key in as_list(schema.get("required")))
     )
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
-def _as_dict(value: Any) -> JsonObject:
-    return value if isinstance(value, dict) else {}

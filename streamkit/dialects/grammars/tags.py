@@ -4,7 +4,7 @@ from streamkit.core.constraint import Choices, FreeText, Pattern, Regex
 from streamkit.core.dialect import TagArguments, split_holes
 from streamkit.dialects.grammars.building import filled, listed, members, one_of, series
 from streamkit.dialects.grammars.shapes import Shape
-from streamkit.dialects.writing import _element_text as element_text
+from streamkit.dialects.writing import element_text
 
 _ANY_KEY = Regex(r"[\w.$-]{1,64}")
 
@@ -72,5 +72,5 @@ def _value(style: TagArguments, shape: Shape) -> Pattern | None:
         item, least, most = shape.items()
         return listed(_element(style, Choices((style.item,)), item), style.separator, least, most)
     if style.python and shape.type in ("boolean", "null"):
-        return Choices(("True", "False") if shape.type == "boolean" else ("None",))
+        return one_of([Choices(("True", "False") if shape.type == "boolean" else ("None",)), shape.json()])
     return shape.json()

@@ -25,7 +25,7 @@ class _Turn:
         self._request = request
         self._frame = frame = request.dialect.reasoning or ReasoningDialect()
         dialect = request.dialect.calls
-        self._spellings = spellings(dialect) if dialect and request.tools else []
+        self._spellings = spellings(dialect, in_prose=not frame.restart) if dialect and request.tools else []
         self._calls = Calls(request, dialect) if dialect and request.callable_tools else None
         self._in_content = request.continue_final_message and not request.reasoning_open
         self._free = not request.tool_choice.forced and request.output is None
@@ -52,16 +52,17 @@ class _Turn:
         budget = self._request.reasoning_budget
         gap = series(self._frame.restart) if self._frame.restart or self._free else _GAP
         calls = self._calls if self._frame.closed_by_calls else None
-        excluded = (trigger(calls.dialect),) if calls else ()
+        enders = [self._frame.restart, *(frame.close for frame in (self._frame, *self._frame.variants))]
+        enders += [trigger(calls.dialect)] if calls else []
+        excluded = tuple(dict.fromkeys(filter(None, map(str.strip, enders))))
         closed, endings = [], []
         for opening, block in blocks:
-            close = block.close.strip()
-            closed.append(series(opening, FreeText(excluded, budget, close), gap))
+            closed.append(series(opening, FreeText(excluded, budget, block.close.strip()), gap))
             if calls:
-                thought = FreeText((close,), budget, trigger(calls.dialect))
+                thought = FreeText(excluded, budget, trigger(calls.dialect))
                 endings.append(series(opening, thought, calls.after_trigger(calls.dialect), block.end))
             if self._free and budget is None:
-                endings.append(series(opening, FreeText((close, *excluded))))
+                endings.append(series(opening, FreeText(excluded)))
         reasoning = one_of(closed) if self._request.reasoning_open else optional(one_of(closed))
         return one_of([series(reasoning, answer), *endings])
 
