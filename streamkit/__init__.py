@@ -4,6 +4,8 @@ from streamkit import operators
 from streamkit.core.answer import Answer, Choice
 from streamkit.core.backend import Backend, Profile
 from streamkit.core.constraint import Choices, Grammar, Json, Regex
+from streamkit.core.dialect import CallDialect, Dialect, ReasoningDialect
+from streamkit.core.embeddings import EmbeddingRequest, Embeddings
 from streamkit.core.errors import (
     BackendError,
     ConfigError,
@@ -27,8 +29,13 @@ from streamkit.core.events import (
 from streamkit.core.machine import per_choice
 from streamkit.core.operator import Operator, configurable, operator
 from streamkit.core.request import Call, Image, Message, Prompt, Request, Sampling, Tool, ToolChoice
+from streamkit.core.tracing import trace
+from streamkit.dialects.parser import Parser, parse
 from streamkit.models.model import Model
-from streamkit.models.opening import open_model
+from streamkit.models.opening import make_model, open_model
+from streamkit.operators.extract import Parsed, Partial
+from streamkit.operators.report import Report
+from streamkit.operators.run_tools import ToolResult, tool_from
 
 __all__ = [
     "Answer",
@@ -36,12 +43,16 @@ __all__ = [
     "BackendError",
     "Call",
     "CallArguments",
+    "CallDialect",
     "CallEnd",
     "CallStart",
     "Choice",
     "Choices",
     "ConfigError",
     "ContextLengthError",
+    "Dialect",
+    "EmbeddingRequest",
+    "Embeddings",
     "Event",
     "Finish",
     "Grammar",
@@ -52,10 +63,15 @@ __all__ = [
     "Model",
     "Operator",
     "OverloadedError",
+    "Parsed",
+    "Parser",
+    "Partial",
     "Profile",
     "Prompt",
     "Reasoning",
+    "ReasoningDialect",
     "Regex",
+    "Report",
     "Request",
     "RequestError",
     "Sampling",
@@ -64,10 +80,15 @@ __all__ = [
     "Text",
     "Tool",
     "ToolChoice",
+    "ToolResult",
     "Usage",
     "configurable",
+    "make_model",
     "open_model",
     "operator",
     "operators",
+    "parse",
     "per_choice",
+    "tool_from",
+    "trace",
 ]

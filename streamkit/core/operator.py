@@ -115,6 +115,8 @@ def _as_operator(stage: Any) -> Operator[Any, Any]:
         return stage
     if not callable(stage):
         raise TypeError(f"{stage!r} is not a stage")
+    if hasattr(stage, "generator"):
+        raise TypeError(f"{stage.__name__} takes options: write {stage.__name__}()")
     return Operator(stage)
 
 

@@ -1,5 +1,6 @@
 """Prometheus metrics, and one log line for each request."""
 
+import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -9,6 +10,7 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from streamkit.core.backend import Monitored
+from streamkit.core.embeddings import Embeddings
 from streamkit.core.events import CallStart, Event, Start, Usage
 from streamkit.core.request import new_id
 from streamkit.models.model import Model
@@ -42,6 +44,8 @@ class Visit:
                 self.meters.append(item.spent)
             elif kind is Usage:
                 self.final_usage = item
+            elif kind is Embeddings:
+                self.final_usage = Usage(self.usage.prompt_tokens + item.tokens)
             elif self.first_token_after is None and isinstance(item, Event):
                 self.first_token_after = time.monotonic() - self.began
             if kind is CallStart:
@@ -67,6 +71,7 @@ class Monitor:
             "time_to_first_token_seconds", "From arrival to first output", ["model"], buckets=_SECONDS, **ours
         )
         Gauge("requests_in_progress", "Requests being served", **ours).set_function(lambda: self.in_progress)
+        Gauge("tasks", "Tasks in the event loop", **ours).set_function(lambda: len(asyncio.all_tasks()))
         queue = Gauge("queue_length", "Requests waiting for the engine", ["model"], **ours)
         for model in models:
             if isinstance(model.backend, Monitored):

@@ -130,11 +130,14 @@ class ChatBody(GenerationBody):
         if self.top_logprobs and not self.logprobs:
             raise RequestError("top_logprobs needs logprobs to be true", param="top_logprobs")
         choice = self.tool_choice
+        tool_choice = ToolChoice(choice) if isinstance(choice, str) else choice.neutral()
+        if tool_choice.forced and self.guided_json is not None:
+            raise RequestError("guided_json cannot be used with a forced tool_choice", param="guided_json")
         return self.request(
             "chat",
             messages=tuple(message.neutral() for message in self.messages),
             tools=tuple(tool.function.neutral() for tool in self.tools),
-            tool_choice=ToolChoice(choice) if isinstance(choice, str) else choice.neutral(),
+            tool_choice=tool_choice,
             parallel_tool_calls=self.parallel_tool_calls,
             max_tokens=self.max_tokens if self.max_completion_tokens is None else self.max_completion_tokens,
             logprobs=self.top_logprobs if self.logprobs else None,
