@@ -2,8 +2,9 @@
 
 import json
 
-from streamkit.core.constraint import Choices, Grammar, OutputFormat, Pattern
+from streamkit.core.constraint import Choices, Grammar, Json, OutputFormat, Pattern
 from streamkit.core.request import Request
+from streamkit.core.value import JsonObject
 from streamkit.dialects.grammars.calls import bare_calls
 from streamkit.protocols.calling.errors import cannot_carry
 from streamkit.protocols.calling.options import upstream_parses_calls
@@ -32,6 +33,10 @@ def plain_format(request: Request) -> OutputFormat | None:
     if constraint and constraint.demanded and request.output is None:
         raise cannot_carry("constraint", "its engine enforces only a schema, a regex, choices or a grammar")
     return request.output
+
+
+def schema_of(output: Json) -> JsonObject:
+    return {"type": "object"} if output.schema is None else output.schema
 
 
 def is_gbnf(grammar: Grammar) -> bool:

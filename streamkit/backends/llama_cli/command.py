@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from streamkit.backends.patterns import as_gbnf, plain_format
+from streamkit.backends.patterns import as_gbnf, plain_format, schema_of
 from streamkit.core.constraint import Json
 from streamkit.core.request import Request
 from streamkit.protocols.calling.options import sampling_fields
@@ -52,8 +52,8 @@ def write_arguments(request: Request, prompt: str, folder: Path, *, chats: bool)
         str(-1 if request.max_tokens is None else min(request.max_tokens, 2**31 - 1)),
     ]
     match plain_format(request):
-        case Json(schema):
-            schema_text = msgspec.json.encode(schema or {"type": "object"}).decode()
+        case Json() as pattern:
+            schema_text = msgspec.json.encode(schema_of(pattern)).decode()
             arguments += ["--json-schema-file", file("schema.json", schema_text)]
         case None:
             pass

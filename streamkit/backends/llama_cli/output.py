@@ -62,8 +62,9 @@ class OutputReader:
         """At the end of the output: what the chat program printed instead of an answer."""
         if self._banner:
             return "it printed no answer"
-        if self._may_be_error and "[ Prompt: 0.0 t/s | Generation: 0.0 t/s ]" in self._held:
-            return self._held[: self._ending(self._held)].removeprefix(_CHAT_ERROR).strip()
+        end = self._ending(self._held)
+        if self._may_be_error and self._held[end:] == _CHAT_ENDING:  # Its speeds are zero.
+            return self._held[:end].removeprefix(_CHAT_ERROR).strip()
         return None
 
     def flush(self, *, at_limit: bool) -> str:

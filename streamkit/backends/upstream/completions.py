@@ -16,16 +16,6 @@ START_UP_SECONDS = 0.3
 FALLBACK_LIMIT = 4096
 
 
-def _template_of(settings: UpstreamSettings) -> tuple[str, str, str]:
-    from streamkit.weights.templates import read_chat_template
-
-    if settings.chat_template is None:
-        return "", "", ""
-    if (path := settings.folder / settings.chat_template).suffix == ".jinja":
-        return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else "", "", ""
-    return read_chat_template(settings.chat_template, settings.folder)
-
-
 class CompletionsUpstream(Upstream):
     path = "completions"
     reader = CompletionsReader
@@ -66,7 +56,7 @@ class CompletionsUpstream(Upstream):
 
     def _read_template(self) -> Profile:
         settings = self.settings
-        source, bos, eos = _template_of(settings)
+        source, bos, eos = settings.read_template() or ("", "", "")
         bos = bos if settings.bos_token is None else settings.bos_token
         eos = eos if settings.eos_token is None else settings.eos_token
         tokens = {*control_tokens_in(source), bos, eos} - {""}

@@ -43,6 +43,7 @@ class Connection:
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
             timeout=aiohttp.ClientTimeout(connect=connect_timeout),
             headers=headers | ({"Authorization": f"Bearer {key}"} if key else {}),
+            response_class=_Response,
             cookie_jar=aiohttp.DummyCookieJar(),  # One client's cookies must not follow another's request.
         ) as session:
             yield cls(session, url, key, idle_timeout)
@@ -126,6 +127,23 @@ class Connection:
             raise BackendError(
                 f"the connection to the upstream broke ({type(error).__name__})", status=502
             ) from None
+
+
+class _Response(aiohttp.ClientResponse):
+    """llama-server promises to keep a connection alive, but drops it just after a stream has ended."""
+
+    async def start(self, connection: aiohttp.connector.Connection) -> aiohttp.ClientResponse:
+        protocol = connection.protocol
+        await super().start(connection)
+        if (
+            protocol
+            and self.headers.get("Server") == "llama.cpp"
+            and self.content_type == "text/event-stream"
+        ):
+            protocol.force_close()
+            if self.content.is_eof():  # It is back in the pool already.
+                protocol.close()
+        return self
 
 
 class _SilenceWatch:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import field
 
-from streamkit.backends.patterns import as_gbnf
+from streamkit.backends.patterns import as_gbnf, schema_of
 from streamkit.backends.special_tokens import markers
 from streamkit.backends.upstream.structural_tags import structural_tag
 from streamkit.core.constraint import Choices, Grammar, Json, OutputFormat, Pattern, Regex
@@ -83,17 +83,13 @@ def _sglang(pattern: Pattern) -> JsonObject:
 
 def _llama_server(pattern: Pattern) -> JsonObject:
     # Its Completions route ignores `response_format`.
-    return (
-        {"json_schema": pattern.schema or {"type": "object"}}
-        if isinstance(pattern, Json)
-        else {"grammar": as_gbnf(pattern)}
-    )
+    return {"json_schema": schema_of(pattern)} if isinstance(pattern, Json) else {"grammar": as_gbnf(pattern)}
 
 
 def _dynamo(pattern: Pattern) -> JsonObject:
     match pattern:
-        case Json(schema):
-            return {"guided_json": schema or {"type": "object"}}
+        case Json():
+            return {"guided_json": schema_of(pattern)}
         case Regex(regex):
             return {"guided_regex": regex}
         case Choices(options):

@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from streamkit.backends.patterns import is_gbnf
+from streamkit.backends.patterns import is_gbnf, schema_of
 from streamkit.core.constraint import (
     Choices,
     Fixed,
@@ -25,8 +25,8 @@ def structural_tag(pattern: Pattern) -> JsonObject:
 
 def _format(pattern: Pattern) -> JsonObject:
     match pattern:
-        case Json(schema):
-            return {"type": "json_schema", "json_schema": schema or {"type": "object"}}
+        case Json():
+            return {"type": "json_schema", "json_schema": schema_of(pattern)}
         case Regex(regex):
             return {"type": "regex", "pattern": regex}
         case Choices(options):

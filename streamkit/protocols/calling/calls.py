@@ -38,11 +38,12 @@ class CallAssembler:
         self._by_index: dict[int | None, _Call] = {}
         self._by_id: dict[str, _Call] = {}
         self._ended = 0
-        self._repeated_name = ""
+        self._repeated_names: dict[int | None, str] = {}
 
     def feed(self, index: int | None, call_id: str, name: str, arguments: str) -> list[Event]:
         events: list[Event] = []
-        name, self._repeated_name = name or self._repeated_name, ""
+        repeated = self._repeated_names.pop(index, "")
+        name = name or repeated
         call = self._continued(index, call_id, name, arguments)
         if call is None:
             events += self.settle()
@@ -96,8 +97,9 @@ class CallAssembler:
             return None
         # A repeated name: only a second object shows that it is a second call.
         if (not arguments or arguments.startswith("{")) and call.arguments[-1:] and call.is_whole():
-            self._repeated_name = "" if arguments else name
-            return None if arguments else call
+            if arguments:
+                return None
+            self._repeated_names[index] = name
         return call
 
     def _release(self) -> list[Event]:

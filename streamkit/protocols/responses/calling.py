@@ -231,7 +231,9 @@ class ResponsesReader(ReplyReader):
                 self._read_item(item, position, done=True)
         if response.usage:
             self.usage = Counts(*msgspec.structs.astuple(response.usage)).neutral()
-        if status == "incomplete":
+        # llama-server calls a response complete even when the limit has cut it off.
+        at_limit = self.usage is not None and self.usage.completion_tokens == self.request.max_tokens
+        if status == "incomplete" or at_limit:
             filtered = (response.incomplete_details or {}).get("reason") == "content_filter"
             self.finish = Finish("content_filter" if filtered else "length")
         else:
