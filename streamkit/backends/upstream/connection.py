@@ -134,12 +134,9 @@ class _Response(aiohttp.ClientResponse):
 
     async def start(self, connection: aiohttp.connector.Connection) -> aiohttp.ClientResponse:
         protocol = connection.protocol
+        assert protocol is not None
         await super().start(connection)
-        if (
-            protocol
-            and self.headers.get("Server") == "llama.cpp"
-            and self.content_type == "text/event-stream"
-        ):
+        if self.headers.get("Server") == "llama.cpp" and self.content_type == "text/event-stream":
             protocol.force_close()
             if self.content.is_eof():  # It is back in the pool already.
                 protocol.close()
