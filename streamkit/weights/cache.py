@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -42,7 +43,8 @@ def converted(checkpoint: Checkpoint, quant: str | None) -> Path:
                 finally:
                     unfinished.unlink(missing_ok=True)
                 for outdated in set(entry.glob("*.gguf")) - {target}:
-                    outdated.unlink()
+                    with suppress(PermissionError):  # Windows, while another process has it open.
+                        outdated.unlink()
     except OSError as error:
         advice = "STREAMKIT_CACHE chooses another folder"
         raise ConfigError(f"cannot convert {checkpoint.label} into {entry} ({advice}): {error}") from error

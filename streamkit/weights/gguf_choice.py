@@ -22,7 +22,7 @@ def choose_gguf(names: Iterable[str], quant: str | None) -> str | None:
         whole_word = re.compile(rf"(?<![a-z0-9]){re.escape(wanted)}(?![a-z0-9_])", re.IGNORECASE)
         if matches := [name for name in models if whole_word.search(name)]:
             return min(matches, key=len)
-    return models[0] if models and not quant else None
+    return models[0] if len(models) == 1 and not quant else None
 
 
 def parts_of(name: str) -> list[str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from streamkit.core.errors import ConfigError
 from streamkit.weights.cache import converted
 from streamkit.weights.checkpoint import Checkpoint
-from streamkit.weights.gguf_choice import choose_gguf, gguf_models, parts_of
+from streamkit.weights.gguf_choice import PREFERRED, choose_gguf, gguf_models, parts_of
 from streamkit.weights.gguf_header import check_gguf
 from streamkit.weights.repository import Repository
 from streamkit.weights.source import open_source
@@ -35,5 +35,6 @@ def _checked(folder: Path, name: str) -> Path:
 
 def _nothing_to_load(repository: Repository, quant: str | None) -> ConfigError:
     if models := gguf_models(repository.names):
-        return repository.lacks(f"{quant} file; it has {', '.join(models)}")
+        wanted = quant or " or ".join(PREFERRED)
+        return repository.lacks(f"{wanted} file; after a colon, choose from {', '.join(models)}")
     return repository.lacks("GGUF or safetensors weights")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from streamkit.core.errors import ConfigError
 from streamkit.weights.checkpoint import Checkpoint
-from streamkit.weights.gguf_choice import choose_gguf
+from streamkit.weights.gguf_choice import choose_gguf, gguf_models
 from streamkit.weights.gguf_header import read_metadata
 from streamkit.weights.source import open_source
 
@@ -21,7 +21,7 @@ def read_chat_template(source: str, folder: Path = Path()) -> tuple[str, str, st
     if template := checkpoint.chat_template():
         tokens = checkpoint.special_tokens()
         return template, tokens.get("bos_token", ""), tokens.get("eos_token", "")
-    if name := choose_gguf(place.names, quant):
+    if name := choose_gguf(place.names, quant) or next(iter(gguf_models(place.names)), None):
         return place.gguf_template or _from_gguf(place.fetch([name]) / name)
     raise place.lacks("chat template")
 

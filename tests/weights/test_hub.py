@@ -111,7 +111,7 @@ async def test_a_split_model_arrives_whole(gguf_hub):
 
 async def test_an_unknown_quant_lists_what_there_is(gguf_hub):
     with pytest.raises(
-        ConfigError, match=r"no Q2_K file; it has F16/tiny-F16-00001-of-00002.gguf, tiny-Q8_0"
+        ConfigError, match=r"no Q2_K file.*choose from F16/tiny-F16-00001-of-00002.gguf, tiny-Q8_0"
     ):
         await locate("acme/tiny:Q2_K")
 

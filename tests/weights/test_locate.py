@@ -48,6 +48,10 @@ def test_a_file_is_found_by_any_path(gguf, monkeypatch):
 
 def test_a_folder_of_gguf_files_works_like_a_repo(gguf):
     assert locate_gguf(str(gguf.parent)) == gguf
+    gguf.with_name("other.gguf").touch()
+    with pytest.raises(ConfigError, match=r"choose from m\.gguf, other\.gguf"):
+        locate_gguf(str(gguf.parent))
+    assert locate_gguf(f"{gguf.parent}:m.gguf") == gguf
 
 
 @pytest.mark.parametrize("source", ["", "nothing", "models/nothing.gguf", "./a/b", "a/b/c:f16"])
