@@ -21,7 +21,7 @@ def locate_gguf(source: str, folder: Path = Path()) -> Path:
         return _checked(place.parent, place.name)
     if name := choose_gguf(place.names, quant):
         return _checked(place.fetch(parts_of(name)), name)
-    if any(name.endswith(".safetensors") for name in place.names):
+    if any(name.endswith(".safetensors") and "/" not in name for name in place.names):
         return converted(Checkpoint(place), quant)
     raise _nothing_to_load(place, quant)
 
