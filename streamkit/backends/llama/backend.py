@@ -125,9 +125,8 @@ class LlamaBackend:
         max_tokens = room if request.max_tokens is None else max(0, min(request.max_tokens, room))
         matcher = None
         if request.constraint:
-            matcher = await asyncio.wrap_future(
-                self._compiling.submit(self._grammars.matcher, request.constraint)
-            )
+            compiled = self._compiling.submit(self._grammars.matcher, request.constraint)
+            matcher = await asyncio.wrap_future(compiled)
         sampler = Sampler(request.sampling, self._default_sampling, self._vocabulary.suppressed)
         return Sequence(request, prompt, max_tokens, self._vocabulary, sampler, matcher, mailbox)
 
@@ -145,9 +144,8 @@ class LlamaBackend:
         return tokens
 
     async def _tokenize(self, prompt: Prompt) -> "array[int]":
-        return await self._off_loop(
-            len(prompt.text) + len(prompt.token_ids), lambda: self._encode_prompt(prompt)
-        )
+        size = len(prompt.text) + len(prompt.token_ids)
+        return await self._off_loop(size, lambda: self._encode_prompt(prompt))
 
     def _encode_input(self, index: int, text: str, truncate: bool) -> "array[int]":
         tokens = self._vocabulary.encode(text, framed=True)
@@ -164,9 +162,9 @@ class LlamaBackend:
     async def _off_loop(self, size: int, work: Callable[[], Result]) -> Result:
         if self.failure:
             raise BackendError(self.failure, status=503)
-        return (
-            work() if size < _INLINE_CHARACTERS else await asyncio.wrap_future(self._tokenizing.submit(work))
-        )
+        if size < _INLINE_CHARACTERS:
+            return work()
+        return await asyncio.wrap_future(self._tokenizing.submit(work))
 
 
 def _joined(events: list[Event]) -> list[Event]:

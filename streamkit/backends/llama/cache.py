@@ -42,19 +42,19 @@ class PrefixCache:
 
     def claim(self, tokens: "array[int]") -> Slot:
         """A slot that holds as much of `tokens` as is known. If that is all, it has their logits too."""
-        source, length = max(((slot, self._usable(slot, tokens)) for slot in self._slots), key=self._merit)
-        if source in self._idle and length == len(source.tokens):
-            slot = source
-        else:
-            slot = next((slot for slot in self._idle if not slot.tokens), self._idle[0])
-        self._idle.remove(slot)
-        if slot is not source:
-            self._truncate(slot, 0)
-            self._context.copy(source.id, slot.id)
-            slot.tokens = source.tokens[:]
-            slot.prompt_logits, slot.prompt_length = source.prompt_logits, source.prompt_length
-        self._truncate(slot, length)
-        return slot
+        usable = {slot: self._usable(slot, tokens) for slot in self._slots}
+        source = max(usable, key=lambda slot: (usable[slot], usable[slot] == len(slot.tokens)))
+        length = usable[source]
+        if source in self._idle and length == len(source.tokens) < len(tokens):
+            self._idle.remove(source)  # A later turn: the conversation goes on in its own slot.
+            return source
+        return self._fork(source, length)
+
+    def remember_prompt(self, slot: Slot, logits: Logits) -> None:
+        """The slot holds a whole prompt, which these logits follow."""
+        slot.prompt_logits, slot.prompt_length = logits.copy(), len(slot.tokens)
+        if self.enabled and not self._context.can_rewind(slot.id, len(slot.tokens)):
+            self.release(self._fork(slot, len(slot.tokens)))  # It could never come back to this point.
 
     def release(self, slot: Slot) -> None:
         self._idle.append(slot)
@@ -66,9 +66,20 @@ class PrefixCache:
             self._truncate(slot, max(0, len(slot.tokens) - _EVICTED_AT_ONCE))
         return slot is not None
 
-    def _merit(self, candidate: tuple[Slot, int]) -> tuple[int, bool]:
-        slot, length = candidate
-        return length, length == len(slot.tokens)
+    def _fork(self, source: Slot, length: int) -> Slot:
+        """Take an idle slot and give it the first tokens of another."""
+        if source in self._idle and 2 * length > len(source.tokens):
+            self._idle.remove(source)
+            self._idle.append(source)  # Most of it was useful, so it counts as used.
+        slot = next((slot for slot in self._idle if not slot.tokens), self._idle[0])
+        self._idle.remove(slot)
+        if slot is not source:
+            self._truncate(slot, 0)
+            self._context.copy(source.id, slot.id)
+            slot.tokens = source.tokens[:]
+            slot.prompt_logits, slot.prompt_length = source.prompt_logits, source.prompt_length
+        self._truncate(slot, length)
+        return slot
 
     def _usable(self, slot: Slot, tokens: "array[int]") -> int:
         length = common_prefix(slot.tokens, tokens) if self.enabled else 0

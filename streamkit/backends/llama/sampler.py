@@ -54,7 +54,7 @@ class Sampler:
             scores = np.where(bits.view(np.bool_), scores, np.float32(-np.inf))
         best = int(scores.argmax())
         if not math.isfinite(scores[best]):
-            raise BackendError("the model gave no token a finite score")
+            raise BackendError("no token has a finite score")
         if self._temperature < _LOWEST_TEMPERATURE:
             return best
         candidates = np.flatnonzero(scores >= scores[best] + self._temperature * math.log(self._min_p))

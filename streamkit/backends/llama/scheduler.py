@@ -49,9 +49,8 @@ class Scheduler:
         for sequence, part in batch.items():
             self.running[sequence].tokens += part.tokens
         for sequence, logits in zip(sampling, self._context.logits(len(sampling)), strict=True):
-            slot = self.running[sequence]
             if not sequence.has_sampled:
-                slot.prompt_logits, slot.prompt_length = logits.copy(), len(slot.tokens)
+                self._cache.remember_prompt(self.running[sequence], logits)
             sequence.advance(logits)
         return bool(self.running)
 

@@ -74,9 +74,9 @@ class Sequence:
                 self._take(self._forced.popleft() if self._forced else self._choose(logits), logits)
             if self._matcher and not self._ended:
                 self._follow_grammar(self._matcher)
-        except BackendError as error:
+        except Exception as error:  # One request's options or grammar must not stop the others.
             self._ended = True
-            self._mailbox.fail(error)
+            self._mailbox.fail(BackendError(f"cannot choose the next token: {error}"))
 
     def _choose(self, logits: Logits) -> int:
         if self._matcher is None:
@@ -130,5 +130,4 @@ class Sequence:
 
 def _check(matcher: LLMatcher) -> None:
     if matcher.is_error():
-        # The lines after the first quote the output, which must stay out of logs.
-        raise BackendError(f"the grammar could not be followed: {matcher.get_error().splitlines()[0]}")
+        raise BackendError(f"the grammar failed: {matcher.get_error()}")

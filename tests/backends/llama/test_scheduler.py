@@ -1,10 +1,11 @@
 import asyncio
+import math
 import random
 from contextlib import aclosing
 
 import pytest
 
-from streamkit import Answer, BackendError, OverloadedError, Start, Text, Usage
+from streamkit import Answer, BackendError, OverloadedError, Sampling, Start, Text, Usage
 from streamkit.backends.llama.sequence import UNREAD_LIMIT
 from tests.backends.llama.driving import (
     answer,
@@ -43,9 +44,9 @@ async def test_running_sequences_share_steps(tiny):
 
 async def test_choices_of_one_request_evaluate_their_prompt_once(any_kind):
     async with opened(any_kind) as backend:
-        found = await answers(backend, [continuing(noise(600), max_tokens=5)] * 8)
-        assert context(backend).evaluated_tokens == 600 + 8 * 4
-    assert Usage.of_group(each.usage for each in found) == Usage(600, 40)
+        found = await answers(backend, [continuing(noise(600), max_tokens=5)] * 40)
+        assert context(backend).evaluated_tokens == 600 + 40 * 4
+    assert Usage.of_group(each.usage for each in found) == Usage(600, 40 * 5)
 
 
 async def test_requests_that_arrive_together_evaluate_their_common_prefix_once(tiny):
@@ -59,7 +60,7 @@ async def test_requests_that_arrive_together_evaluate_their_common_prefix_once(t
 async def test_a_later_turn_finds_its_conversation_after_others(any_kind):
     async with opened(any_kind) as backend:
         for seed in range(5):
-            await answer(backend, continuing(noise(100, seed), max_tokens=1))
+            await answer(backend, continuing(noise(100, seed), max_tokens=3))
         later = await answer(backend, continuing(noise(100) + noise(9), max_tokens=1))
     assert later.usage.cached_tokens == 100
 
@@ -183,6 +184,14 @@ async def test_an_engine_failure_fails_every_request_and_is_reported(tiny):
         assert "could not evaluate" in backend.failure
         with pytest.raises(BackendError, match="the engine failed"):
             await answer(backend, continuing([ID["<s>"]]))
+
+
+async def test_a_request_that_cannot_be_sampled_fails_alone(tiny):
+    broken = continuing(noise(5), sampling=Sampling(logit_bias={9: math.nan}))
+    async with opened(tiny) as backend:
+        with pytest.raises(BackendError, match="cannot choose the next token"):
+            await answer(backend, broken)
+        assert (await answer(backend, continuing(noise(5), max_tokens=3))).usage.completion_tokens == 3
 
 
 async def test_closing_the_model_fails_what_is_running(tiny):
