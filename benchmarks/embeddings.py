@@ -21,9 +21,8 @@ from functools import partial
 import aiohttp
 from engine import WORDS, commands, start
 
-from streamkit import open_model
+from streamkit import EmbeddingRequest, open_model
 from streamkit.backends.llama.hardware import usable_cores
-from streamkit.core.embeddings import EmbeddingRequest
 from streamkit.pipelines import prebuilt
 
 SHORT_REPEATS = 30
