@@ -1,11 +1,8 @@
 """Passes all that a choice says through scanners: what `redact` and `guard` share."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing
+from collections.abc import Callable
 from functools import partial
-from typing import Protocol, cast
-
-from anyio.lowlevel import checkpoint
+from typing import Protocol
 
 from streamkit.core.constraint import Json
 from streamkit.core.events import (
@@ -20,11 +17,8 @@ from streamkit.core.events import (
     TokenLogprob,
 )
 from streamkit.core.json_matches import JsonScanner
-from streamkit.core.machine import per_choice
 from streamkit.core.matches import Matcher, Piece, Scanner
 from streamkit.core.request import Request
-
-_SLICE = 2048
 
 
 class Lane(Protocol):
@@ -109,23 +103,3 @@ class Filter:
         return token.replace(
             alternatives=tuple(other for other in token.alternatives if not self._matches(other.token))
         )
-
-
-async def filtered(
-    events: AsyncIterator[Event], make: Callable[[Request], Filter]
-) -> AsyncGenerator[Event, None]:
-    output = cast(AsyncGenerator[Event, None], per_choice(slices := _in_slices(events), make))
-    async with aclosing(slices), aclosing(output):
-        async for event in output:
-            yield event
-
-
-async def _in_slices(events: AsyncIterator[Event]) -> AsyncGenerator[Event, None]:
-    """Lets other requests run while a huge delta is scanned."""
-    async for event in events:
-        if isinstance(event, Text | Reasoning | CallArguments) and len(event.text) > _SLICE:
-            for start in range(0, len(event.text), _SLICE):
-                yield event.replace(text=event.text[start : start + _SLICE])
-                await checkpoint()
-        else:
-            yield event

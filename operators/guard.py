@@ -9,10 +9,11 @@ from pydantic import PositiveInt
 
 from streamkit.core.errors import ConfigError
 from streamkit.core.events import CallArguments, Event, Finish, Reasoning, Start, Text, Usage
+from streamkit.core.machine import per_choice
 from streamkit.core.matches import Matcher, Piece
 from streamkit.core.operator import Operator
 from streamkit.core.request import Request
-from streamkit.operators.filtering import Blocked, Filter, filtered
+from streamkit.operators.filtering import Blocked, Filter
 from streamkit.operators.hooks import call
 from streamkit.operators.sentences import Sentences
 
@@ -49,7 +50,7 @@ async def _guard(
     starts: dict[int, Start] = {}
     finished: set[int] = set()
     blocked: set[int] = set()
-    async with aclosing(filtered(events, make_filter)) as checked:
+    async with aclosing(per_choice(events, make_filter)) as checked:
         async for event in checked:
             if event.choice in blocked and not isinstance(event, Usage):
                 continue

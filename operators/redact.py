@@ -5,9 +5,10 @@ from functools import partial
 from pydantic import PositiveInt
 
 from streamkit.core.events import Event
+from streamkit.core.machine import per_choice
 from streamkit.core.matches import Matcher
 from streamkit.core.operator import Operator
-from streamkit.operators.filtering import Filter, filtered
+from streamkit.operators.filtering import Filter
 
 
 def redact(
@@ -20,4 +21,4 @@ def redact(
     anything matched has no logprobs.
     """
     matcher = Matcher(pattern, replacement, max_held)
-    return Operator(lambda events: filtered(events, partial(Filter.of, matcher, halts=False)), "redact")
+    return Operator(lambda events: per_choice(events, partial(Filter.of, matcher, halts=False)), "redact")

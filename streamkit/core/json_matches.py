@@ -24,7 +24,6 @@ class JsonScanner:
     """
 
     def __init__(self, matcher: Matcher) -> None:
-        self._matcher = matcher
         self._scanner = Scanner(matcher)
         self._in_string = False
         self._unfinished = ""
@@ -54,8 +53,7 @@ class JsonScanner:
 
     def flush(self) -> list[Piece]:
         pieces = self._as_written(self._scanner.flush()) + self._quoted_if_matched()
-        self._scanner = Scanner(self._matcher)
-        return _joined([*pieces, (self._unfinished, None)])
+        return [*pieces, (self._unfinished, None)]
 
     def _scan(self, text: str, written: str) -> list[Piece]:
         self._spellings.append((len(text), written))
@@ -80,6 +78,8 @@ class JsonScanner:
         return "".join(parts)
 
     def _quoted_if_matched(self) -> list[Piece]:
+        if not self._bare:
+            return []
         bare, self._bare = self._bare, []
         written = "".join(text for text, _ in bare)
         if not written.strip() or all(new is None for _, new in bare):

@@ -44,6 +44,9 @@ class Scanner:
 
     def __init__(self, matcher: Matcher) -> None:
         self._matcher = matcher
+        self._begin()
+
+    def _begin(self) -> None:
         self._text = ""
         self._held_from = 0
         self._until_check = _STRIDE
@@ -67,7 +70,10 @@ class Scanner:
         return pieces + self._scan(final=False) if self._until_scan <= 0 else pieces
 
     def flush(self) -> list[Piece]:
-        return self._scan(final=True)
+        """The rest of this text. The scanner is then ready for another."""
+        pieces = self._scan(final=True) if self._text else []
+        self._begin()
+        return pieces
 
     def _scan(self, *, final: bool) -> list[Piece]:
         text, position = self._text, self._held_from

@@ -101,6 +101,8 @@ class Recording:
                 events.append(_read_event(json.loads(line), start))
         except OSError as error:
             raise ConfigError(f"{path}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise ConfigError(f"{path}: not a streamkit recording, or not saved as UTF-8") from None
         except (ValueError, RecursionError) as error:
             raise ConfigError(f"{path}{f', line {number}' if number else ''}: {error}") from None
         return Recording(request, tuple(events), ending)

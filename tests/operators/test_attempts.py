@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from streamkit import Answer, BackendError, OverloadedError, Request, RequestError, Start
+from streamkit import Answer, BackendError, OverloadedError, Request, RequestError, Start, open_model
 from streamkit import operators as op
 from streamkit.pipelines import prebuilt
-from streamkit.testing import check_contract, scripted_model, synthetic
+from streamkit.testing import check_contract, scripted_model, serving, synthetic
 
 pytestmark = pytest.mark.looptime
 
@@ -47,6 +47,16 @@ async def test_what_is_retried(script, requests):
     with pytest.raises((BackendError, RequestError)):
         await op.retry(prebuilt(model)).collect(HI)
     assert len(model.backend.requests) == requests
+
+
+@pytest.mark.looptime(False)
+async def test_a_rate_limited_upstream_is_retried():
+    upstream = scripted_model(RequestError("slow down", status=429), "Hello")
+    async with (
+        serving(upstream) as url,
+        open_model(backend="chat", url=f"{url}/v1", upstream_model="m") as model,
+    ):
+        assert Answer.of(await op.retry(prebuilt(model), delay=0).collect(HI)).text == "Hello"
 
 
 async def test_a_fallback_is_parsed_in_its_own_dialect():

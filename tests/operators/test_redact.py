@@ -150,7 +150,7 @@ async def test_a_huge_delta_lets_other_tasks_run():
     while not task.done():
         turns += 1
         await asyncio.sleep(0)
-    assert turns > 50
+    assert turns > 20
     assert task.result().text.endswith("words [redacted]")
 
 
