@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from pydantic import PositiveFloat, PositiveInt
@@ -31,7 +32,7 @@ def inline_images(
 
     allowed = Hosts(hosts)
 
-    async def read_all(urls: Sequence[str]) -> dict[str, str]:
+    async def read_all(urls: Counter[str]) -> dict[str, str]:
         for url in urls if hosts else ():
             allowed.check(url)
         async with Downloader(allowed, max_bytes) as downloader:
@@ -44,7 +45,10 @@ def inline_images(
                 for read in reads:
                     read.cancel()
                 await asyncio.wait(reads)
-        if sum(len(content) for _, content in images) > max_bytes:
+        if (
+            sum(uses * len(content) for uses, (_, content) in zip(urls.values(), images, strict=True))
+            > max_bytes
+        ):
             raise too_large(max_bytes)
         return {url: await _data_url(*image) for url, image in zip(urls, images, strict=True)}
 
@@ -53,7 +57,7 @@ def inline_images(
             images = (
                 part for message in request.messages for part in message.parts if isinstance(part, Image)
             )
-            urls = list(dict.fromkeys(image.url for image in images if image.url[:5].lower() != "data:"))
+            urls = Counter(image.url for image in images if image.url[:5].lower() != "data:")
             if len(urls) > max_images:
                 raise image_error(f"at most {max_images} remote images are allowed, not {len(urls)}")
             if urls:

@@ -86,6 +86,7 @@ async def test_an_unlisted_host_or_port_is_never_contacted(site, through_a_redir
     [
         (["endless"], {"max_bytes": 5000}, "larger than"),
         (["a", "b"], {"max_bytes": 10}, "larger than"),
+        (["a", "a"], {"max_bytes": 10}, "larger than"),
         (["a", "b"], {"max_images": 1}, "at most 1"),
         (["slow"], {"timeout": 0.05}, "did not arrive"),
         (["slow", "absent"], {}, "answered 404"),

@@ -31,7 +31,7 @@ class UpstreamSettings(BackendSettings):
     url: str
     """The API's root, such as `http://127.0.0.1:9000/v1`."""
     upstream_model: str | None = None
-    api_key_env: str | None = None
+    api_key_env: str | None = Field(default=None, pattern=r"^\w+$")
     """The environment variable that holds the key."""
     engine: EngineName | Literal["auto"] = "auto"
     connect_timeout: PositiveFloat = 10
@@ -48,6 +48,8 @@ class UpstreamSettings(BackendSettings):
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("must look like http://HOST:PORT/v1")
+        if parts.username is not None:
+            raise ValueError("must hold no credentials; name a variable in api_key_env")
         return url
 
     @abstractmethod

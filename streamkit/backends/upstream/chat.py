@@ -31,7 +31,7 @@ class ChatUpstream(Upstream):
             body[self.engine.budget_field] = request.reasoning_budget
         if "max_tokens" in body:
             body[self.engine.chat_limit_field] = body.pop("max_tokens")
-        return self.engine.rename(body)
+        return self.engine.adapt(body, request)
 
 
 class ChatSettings(UpstreamSettings):

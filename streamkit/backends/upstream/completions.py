@@ -52,7 +52,7 @@ class CompletionsUpstream(Upstream):
         if pattern is not None:
             body |= engine.constrain(pattern)
         body["max_tokens"] = self._limit(request)
-        return engine.rename(body)
+        return engine.adapt(body, request)
 
     def _read_template(self) -> Profile:
         settings = self.settings

@@ -35,6 +35,8 @@ class Engine(Value, frozen=True, kw_only=True):
     """Whether it hides the special tokens that `preserved_tokens` does not list."""
     renamed: dict[str, str] = field(default_factory=dict)
     budget_field: str | None = None
+    counts_as_it_goes: bool = False
+    """Whether it can put the usage so far in every chunk."""
     has_templates: bool = True
     """Whether it takes `chat_template_kwargs`."""
     chat_limit_field: str = "max_tokens"
@@ -45,7 +47,10 @@ class Engine(Value, frozen=True, kw_only=True):
         """The fields that let the parsers see the dialect's markers."""
         return {"preserved_tokens": markers(dialect)} if self.preserves_listed_tokens else self.keep_special
 
-    def rename(self, body: JsonObject) -> JsonObject:
+    def adapt(self, body: JsonObject, request: Request) -> JsonObject:
+        """The last changes to a body of Chat or Completions."""
+        if request.stop and self.counts_as_it_goes:  # A stop string hangs up before the final usage.
+            body = body | {"stream_options": {"include_usage": True, "continuous_usage_stats": True}}
         return {self.renamed.get(key, key): value for key, value in body.items()}
 
 
@@ -109,6 +114,7 @@ ENGINES: dict[EngineName, Engine] = {
     "vllm": Engine(
         constrain=_vllm,
         owner="vllm",
+        counts_as_it_goes=True,
         enforces_patterns=True,
         keep_special=_KEEP_UNSPACED,
         no_bos=_NO_BOS,
@@ -118,6 +124,7 @@ ENGINES: dict[EngineName, Engine] = {
     "sglang": Engine(
         constrain=_sglang,
         owner="sglang",
+        counts_as_it_goes=True,
         enforces_patterns=True,
         keep_special=_KEEP_SPECIAL,
         adds_bos=True,
@@ -132,6 +139,10 @@ ENGINES: dict[EngineName, Engine] = {
         budget_field="thinking_budget_tokens",
     ),
     "dynamo": Engine(
-        constrain=_dynamo, owner="nvidia", keep_special=_KEEP_SPECIAL, budget_field="thinking_token_budget"
+        constrain=_dynamo,
+        owner="nvidia",
+        counts_as_it_goes=True,
+        keep_special=_KEEP_SPECIAL,
+        budget_field="thinking_token_budget",
     ),
 }

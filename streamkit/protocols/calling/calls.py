@@ -20,8 +20,8 @@ class _Call:
     _checked: int = 0
 
     def is_whole(self) -> bool:
-        if not self.whole and len(self.arguments) > self._checked:
-            self._checked = len(self.arguments)
+        unseen, self._checked = self.arguments[self._checked :], len(self.arguments)
+        if not self.whole and "".join(unseen).rstrip().endswith("}"):
             try:
                 msgspec.json.decode("".join(self.arguments), type=msgspec.Raw)
             except (msgspec.DecodeError, RecursionError):
@@ -96,7 +96,7 @@ class CallAssembler:
         if name != call.name or call_id not in ("", call.id):
             return None
         # A repeated name: only a second object shows that it is a second call.
-        if (not arguments or arguments.startswith("{")) and call.arguments[-1:] and call.is_whole():
+        if (not arguments or arguments.startswith("{")) and call.is_whole():
             if arguments:
                 return None
             self._repeated_names[index] = name

@@ -17,7 +17,7 @@ class EventStreamReader:
         self._data: list[bytes] = []
         self._held_bytes = 0
         self._after_cr = False
-        self._is_error = False
+        self._name = b""
 
     def feed(self, chunk: bytes) -> list[bytes]:
         events: list[bytes] = []
@@ -27,10 +27,10 @@ class EventStreamReader:
                 data.append(line[6:])
             elif line:
                 self._read_field(line)
-            elif self._is_error:
-                text = b"\n".join(data).decode(errors="replace")
-                events.append(msgspec.json.encode({"error": text}))
-                self._is_error = False
+            elif self._name:
+                if self._name == b"error":
+                    events.append(msgspec.json.encode({"error": b"\n".join(data).decode(errors="replace")}))
+                self._name = b""
                 data.clear()
             elif data:
                 events.append(b"\n".join(data))
@@ -64,5 +64,6 @@ class EventStreamReader:
             self._data.append(line)  # Bare JSON: an upstream that fails or does not stream may send it.
         elif name in (b"data", b"error"):  # Older llama-servers send a field called `error`.
             self._data.append(value.removeprefix(b" "))
-        if name == b"error" or (name == b"event" and value.strip() == b"error"):
-            self._is_error = True
+        event = value.strip() if name == b"event" else name
+        if event in (b"error", b"ping"):  # Other names only repeat what the data says.
+            self._name = event

@@ -31,11 +31,15 @@ def offered_tools(request: Request) -> tuple[Tool, ...]:
     return request.tools if request.tool_choice.mode in ("named", "none") else request.callable_tools
 
 
-def forwarded_stops(request: Request) -> tuple[str, ...] | None:
-    """Stop strings are for free text, so an upstream gets them only if it will write nothing else."""
+def forwarded_stops(request: Request, protocol: str) -> tuple[str, ...] | None:
+    """Stop strings are for free text, so an upstream gets them only if it will write nothing else.
+
+    It need not say which one it met, and a client of another protocol may have to be told.
+    """
     parsed = request.dialect.calls or request.dialect.reasoning or request.callable_tools
     reasons = request.thinking or request.reasoning_effort or request.reasoning_budget
-    if parsed or reasons or request.output or request.constraint:
+    translated = request.origin.protocol not in ("", protocol)
+    if parsed or reasons or translated or request.output or request.constraint:
         return None
     return request.stop[:MAX_STOP_STRINGS] or None
 

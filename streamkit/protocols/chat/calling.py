@@ -29,7 +29,7 @@ def request_body(request: Request) -> JsonObject:
         stream=True,
         stream_options={"include_usage": True},
         max_tokens=request.max_tokens,
-        stop=forwarded_stops(request),
+        stop=forwarded_stops(request, "chat"),
         logprobs=request.logprobs is not None or None,
         top_logprobs=request.logprobs,
         reasoning_effort=request.reasoning_effort,

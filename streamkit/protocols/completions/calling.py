@@ -22,7 +22,7 @@ def request_body(request: Request) -> JsonObject:
         prompt=prompt.token_ids or prompt.text,
         stream=True,
         stream_options={"include_usage": True},
-        stop=forwarded_stops(request),
+        stop=forwarded_stops(request, "completions"),
         # Some engines take 0 to mean no logprobs at all.
         logprobs=None if request.logprobs is None else max(request.logprobs, 1),
     )

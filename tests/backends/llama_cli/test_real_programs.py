@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 from contextlib import asynccontextmanager
 
@@ -101,6 +102,13 @@ async def test_leaving_kills_the_program_and_the_prompt_is_not_on_its_command_li
     command, child = seen
     assert await child.wait() == -9
     assert "secret" not in " ".join(command)
+
+
+@needs("llama-completion")
+async def test_a_llama_cli_that_still_continues_text_is_told_by_its_help(tmp_path):
+    (tmp_path / "llama-cli").symlink_to(shutil.which("llama-completion"))
+    async with open_model(CHAT_MODEL, program="./llama-cli", folder=tmp_path, **TABLE) as model:
+        assert (await ask(model, Request.user("Hi", output=Grammar('root ::= "Hello"')))).text == "Hello"
 
 
 @needs("llama-completion")

@@ -94,6 +94,20 @@ async def test_stop_strings_are_forwarded_only_for_free_text(upstream):
     assert (await sent(upstream, request, "chat"))["stop"] == ["x"]
     assert "stop" not in await sent(upstream, request, "chat", reasoning_parser="think")
     assert "stop" not in await sent(upstream, request.replace(tools=TOOLS), "chat")
+    assert "stop" not in await sent(upstream, request.replace(origin=Origin("messages")), "chat")
+    assert (await sent(upstream, request, owner="vllm"))["stream_options"]["continuous_usage_stats"]
+
+
+async def test_chat_options_take_the_engines_names(upstream):
+    request = HI.replace(
+        max_tokens=5, thinking=False, reasoning_budget=9, sampling=Sampling(repetition_penalty=2)
+    )
+    llama = await sent(upstream, request, "chat", owner="llamacpp")
+    assert {"max_tokens": 5, "thinking_budget_tokens": 9, "repeat_penalty": 2}.items() <= llama.items()
+    assert llama["chat_template_kwargs"]["enable_thinking"] is False
+    openai = await sent(upstream, request, "chat", engine="openai")
+    assert {"max_completion_tokens": 5, "reasoning_effort": "none"}.items() <= openai.items()
+    assert not {"max_tokens", "chat_template_kwargs"} & openai.keys()
 
 
 @pytest.mark.parametrize(

@@ -45,5 +45,5 @@ def test_an_endless_event_is_refused(monkeypatch, piece):
 
 
 @pytest.mark.parametrize("body", [b"event: error\ndata: boom\n\n", b"error: boom\n\n"])
-def test_error_events_are_marked(body):
-    assert read([body, b"data: next\n\n"]) == [b'{"error":"boom"}', b"next"]
+def test_errors_are_marked_and_pings_skipped(body):
+    assert read([b"event: ping\ndata: 12:00\n\n", body, b"data: next\n\n"]) == [b'{"error":"boom"}', b"next"]
