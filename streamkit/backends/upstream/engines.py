@@ -10,6 +10,7 @@ from streamkit.backends.special_tokens import markers
 from streamkit.backends.upstream.structural_tags import structural_tag
 from streamkit.core.constraint import Choices, Grammar, Json, OutputFormat, Pattern, Regex
 from streamkit.core.dialect import Dialect
+from streamkit.core.request import Request
 from streamkit.core.value import JsonObject, Value
 from streamkit.protocols.calling.errors import cannot_carry
 from streamkit.protocols.calling.options import schema_fields

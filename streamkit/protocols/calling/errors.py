@@ -37,7 +37,8 @@ def upstream_error(
         _STATUS_OF_CODE.get(str(code or fields.get("type"))),
     )
     status = next((value for value in stated if isinstance(value, int) and 400 <= value < 600), 502)
-    kind = RequestError if status < 500 else BackendError
+    # A time-out or a rate limit is no fault of the request, so another attempt may succeed.
+    kind = RequestError if status < 500 and status not in (408, 429) else BackendError
     return kind(message[:MAX_MESSAGE_LENGTH], status=status, code=code, param=param, retry_after=retry_after)
 
 
