@@ -15,10 +15,11 @@ from streamkit.dialects.grammars.turn import constraint_for
 # Up to this size a pattern is built in a few milliseconds, and is not worth a thread.
 _FEW_BYTES = 8_000
 _MOST_CACHED = 64
-_MOST_CACHED_BYTES = 1_000_000
+_MOST_CACHED_BYTES = 4_000_000
 _TOO_DEEP = f"a schema may nest at most {MAX_DEPTH} levels deep"
 
 _constraints: dict[bytes, Constraint | None] = {}
+"""By what they were built from, the most recently used last."""
 
 
 @configurable
@@ -64,10 +65,9 @@ async def _constraint(request: Request) -> Constraint | None:
         constraint = _build(essence)
     else:
         constraint = await anyio.to_thread.run_sync(_build, essence, abandon_on_cancel=True)
-    if len(key) <= _MOST_CACHED_BYTES:
-        _constraints[key] = constraint
-        if len(_constraints) > _MOST_CACHED:
-            del _constraints[next(iter(_constraints))]
+    _constraints[key] = constraint
+    while len(_constraints) > _MOST_CACHED or sum(map(len, _constraints)) > _MOST_CACHED_BYTES:
+        del _constraints[next(iter(_constraints))]
     return constraint
 
 

@@ -1,26 +1,23 @@
 """Reads the JSON Schemas that clients send, and checks values against them. No `$ref` is ever fetched."""
 
-import functools
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 from urllib.parse import unquote
-
-import msgspec
 
 from streamkit.core.value import JsonObject
 
-if TYPE_CHECKING:
-    from jsonschema.protocols import Validator
-
 MAX_DEPTH = 100
 """Levels of nested objects and arrays in one schema."""
-_MAX_MESSAGE = 300
-_PATTERN_SECONDS = 1.0
+_MAX_QUOTED = 160
 
 _HOLD_NAMED_SCHEMAS = frozenset(
     {"properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas"}
 )
 _OF_A_DOCUMENT = ("$defs", "definitions", "$id", "$schema")
+_MAY_ADD_KEYS = frozenset(
+    {"additionalProperties", "patternProperties", "unevaluatedProperties", "minProperties", "propertyNames"}
+    | {"$ref", "if", "allOf", "anyOf", "oneOf", "dependencies", "dependentRequired", "dependentSchemas"}
+)
 _HOLD_DATA = frozenset({"const", "enum", "default", "examples", "dependentRequired"})
 
 
@@ -105,63 +102,35 @@ def as_dict(value: Any) -> JsonObject:
     return value if isinstance(value, dict) else {}
 
 
+def lists_all_keys(schema: JsonObject) -> bool:
+    """Whether an object has `properties`, and nothing to suggest that other keys are wanted."""
+    listed = schema.get("properties")
+    return (
+        isinstance(listed, dict)
+        and not _MAY_ADD_KEYS & schema.keys()
+        and all(isinstance(key, str) and key in listed for key in as_list(schema.get("required")))
+    )
+
+
 def violation(schema: JsonObject, value: Any) -> str | None:
-    """Why the value is not valid, or None if it is. A schema that cannot be applied admits nothing."""
+    """Why the value is not valid, or None if it is. A schema that cannot be applied admits nothing.
+
+    The reason names the place and the keyword. It may be logged, so it never quotes the value.
+    """
+    from streamkit.core.validation import first_error
+
     try:
-        error = next(_validator(msgspec.json.encode(schema)).iter_errors(value), None)
+        error = first_error(schema, value)
     except Exception as failure:  # A malformed schema makes jsonschema raise almost anything.
-        return f"the schema cannot be applied: {failure}"[:_MAX_MESSAGE]
+        return f"the schema cannot be applied: {str(failure)[:_MAX_QUOTED]}"
     if error is None:
         return None
-    return f"{error.json_path} fails '{error.validator}': {error.message}"[:_MAX_MESSAGE]
+    wanted = repr(error.validator_value if error.validator else False)[:_MAX_QUOTED]
+    return f"{error.json_path[:_MAX_QUOTED]} fails {error.validator or 'its schema'!r}: {wanted}"
 
 
 def matches(pattern: str, text: str) -> bool:
-    """Whether the whole text matches, in ASCII mode or not: engines differ on that."""
-    import regex
+    """Whether a regex matches the whole text."""
+    from streamkit.core.validation import matches_whole
 
-    try:
-        return any(
-            regex.fullmatch(pattern, text, flags, timeout=_PATTERN_SECONDS, concurrent=True)
-            for flags in (regex.ASCII, regex.UNICODE)
-        )
-    except (regex.error, TimeoutError):
-        return True  # Nothing shows that the engine which enforced it was wrong.
-
-
-@functools.lru_cache(maxsize=256)
-def _validator(source: bytes) -> "Validator":
-    import jsonschema
-    import referencing
-
-    schema = msgspec.json.decode(source)
-    draft = jsonschema.validators.validator_for(schema, default=_likely_draft(schema))
-    schema.pop("$schema", None)  # Or a `$ref` to the root would bring back the stock keywords.
-    extended: Any = jsonschema.validators.extend(draft, {"pattern": _pattern})  # type: ignore[no-untyped-call]
-    return extended(schema, registry=referencing.Registry())  # type: ignore[no-any-return]
-
-
-def _likely_draft(schema: JsonObject) -> Any:
-    """Many schemas use the forms of an old draft and do not say so."""
-    import jsonschema
-
-    drafts = {2020: jsonschema.Draft202012Validator}
-
-    def note(node: JsonObject) -> JsonObject:
-        if any(isinstance(node.get(bound), bool) for bound in ("exclusiveMinimum", "exclusiveMaximum")):
-            drafts[4] = jsonschema.Draft4Validator
-        elif isinstance(node.get("items"), list):
-            drafts[2019] = jsonschema.Draft201909Validator
-        return node
-
-    rewritten(schema, note)
-    return drafts[min(drafts)]
-
-
-def _pattern(validator: "Validator", pattern: str, value: Any, schema: JsonObject) -> Iterator[Exception]:
-    """Unlike `re`, `regex` knows `\\p{L}`, lets other threads run, and gives up on endless backtracking."""
-    import jsonschema
-    import regex
-
-    if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS, concurrent=True):
-        yield jsonschema.ValidationError(f"{value!r} does not match {pattern!r}")
+    return matches_whole(pattern, text)

@@ -1,16 +1,18 @@
 """Compiles constraints for one vocabulary, with llguidance."""
 
 import functools
+import hashlib
 import json
 import re
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import llama_cpp
 import llguidance
 import msgspec
 
-from streamkit.backends.llama.grammar_lark import LarkWriter
+from streamkit.backends.llama.grammar_lark import LIMITS, LarkWriter, fault_in
 from streamkit.backends.llama.grammar_schema import approximations
 from streamkit.backends.llama.grammar_tokens import TokenTable
 from streamkit.core.constraint import Constraint, Fixed, FreeText, Json, OneOf, Pattern, Repeat, Series
@@ -21,7 +23,12 @@ _CACHED_GRAMMARS = 64
 _CACHED_TOKENIZERS = 8
 _MAX_MESSAGE = 500
 _SIGNS = {"pattern": "regex", "$ref": "Resource|Pointer|Anchor|reference"}
-_LIMITS = llguidance.LLParserLimits(max_items_in_row=20_000, step_max_items=500_000, verbose_errors=False)
+
+
+@dataclass(frozen=True)
+class _Keyed:
+    digest: bytes
+    pattern: Pattern = field(compare=False)
 
 
 class Grammars:
@@ -31,33 +38,38 @@ class Grammars:
         self._lock = threading.Lock()
         self._table = functools.cache(lambda: TokenTable(vocab, end_tokens))
         self._tokenizer = functools.lru_cache(_CACHED_TOKENIZERS)(lambda m: self._table().tokenizer(m))
-        self._compiled = functools.lru_cache(_CACHED_GRAMMARS)(self._compile)
+        self._compiled = functools.lru_cache(_CACHED_GRAMMARS)(self._matcher_or_refusal)
 
     def matcher(self, constraint: Constraint) -> llguidance.LLMatcher | None:
         """A fresh matcher, or None for an undemanded constraint that cannot be enforced. It blocks."""
-        try:
-            return self._compiled(msgspec.json.encode(constraint)).deep_copy()
-        except RequestError:
-            if constraint.demanded:
-                raise
-            return None
+        digest = hashlib.sha256(msgspec.json.encode(constraint.pattern)).digest()
+        compiled = self._compiled(_Keyed(digest, constraint.pattern))
+        if not isinstance(compiled, str):
+            return compiled.deep_copy()
+        if constraint.demanded:
+            raise RequestError(compiled)
+        return None
 
-    def _compile(self, encoded: bytes) -> llguidance.LLMatcher:
-        pattern = msgspec.json.decode(encoded, type=Constraint).pattern
+    def _matcher_or_refusal(self, keyed: _Keyed) -> llguidance.LLMatcher | str:
+        try:
+            return self._compile(keyed.pattern)
+        except RequestError as error:
+            return error.message
+
+    def _compile(self, pattern: Pattern) -> llguidance.LLMatcher:
+        fixed = "\0".join(set(_fixed_texts(pattern)))
         with self._lock:
             table = self._table()
-            ends = {text: token for text, token in table.controls.items() if token in table.end_tokens}
-            fixed = "\0".join(set(_fixed_texts(pattern)))
-            markers = frozenset(text for text in table.controls if text in fixed and text not in ends)
+            markers = frozenset(text for text in table.controls if text in fixed)
             tokenizer = self._tokenizer(markers)
-        others = [token for text, token in table.controls.items() if text not in markers and text not in ends]
+        others = [token for text, token in table.controls.items() if text not in markers]
         # Trying each schema alone doubles the work, so it waits until the whole has failed.
-        for schema_of in (_closest, _enforceable):
-            grammar = LarkWriter(ends, others, schema_of).grammar(pattern)
-            matcher = llguidance.LLMatcher(tokenizer, grammar, log_level=0, limits=_LIMITS)
+        for schema_of in (_closest, _enforceable, _smallest):
+            grammar = LarkWriter(table.ends, others, schema_of).grammar(pattern)
+            matcher = llguidance.LLMatcher(tokenizer, grammar, log_level=0, limits=LIMITS)
             if not matcher.is_error():
                 return matcher
-        raise RequestError(f"the constraint cannot be enforced: {matcher.get_error()[:_MAX_MESSAGE]}")
+        raise RequestError(f"the constraint cannot be enforced: {_readable(matcher.get_error())}")
 
 
 def _closest(pattern: Json) -> JsonObject:
@@ -66,15 +78,23 @@ def _closest(pattern: Json) -> JsonObject:
 
 def _enforceable(pattern: Json) -> JsonObject:
     for schema in _candidates(pattern):
-        grammar = llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema))
-        failed, messages = llguidance.LLMatcher.validate_grammar_with_warnings(grammar, limits=_LIMITS)
-        if not failed:
+        if (fault := fault_in(llguidance.LLMatcher.grammar_from_json_schema(json.dumps(schema)))) is None:
             return schema
-        if "Unsatisfiable" in messages[0]:
+        if "Unsatisfiable" in fault:
             break
+    if not pattern.demanded:
+        return _smallest(pattern)
+    keyword = next((f"'{name}': " for name, sign in _SIGNS.items() if re.search(sign, fault or "")), "")
+    raise RequestError(
+        f"the schema of {pattern.name!r} cannot be enforced: {keyword}{_readable(fault or '')}"
+    )
+
+
+def _smallest(pattern: Json) -> JsonObject:
     if pattern.demanded:
-        raise RequestError(f"the schema of {pattern.name!r} cannot be enforced: {_cause(messages[0])}")
-    return _closest(pattern.replace(schema=None if schema.get("type") == "object" else {}))
+        return _enforceable(pattern)
+    is_object = pattern.schema is None or pattern.schema.get("type") == "object"
+    return _closest(pattern.replace(schema=None if is_object else {}))
 
 
 def _candidates(pattern: Json) -> Iterator[JsonObject]:
@@ -91,20 +111,24 @@ def _candidates(pattern: Json) -> Iterator[JsonObject]:
         yield {**schema, "x-guidance": options}
 
 
-def _cause(message: str) -> str:
-    """llguidance names most keywords itself."""
-    keyword = next((f"'{name}': " for name, sign in _SIGNS.items() if re.search(sign, message)), "")
-    return keyword + message[:_MAX_MESSAGE]
+def _readable(message: str) -> str:
+    if "symbols.len()" in message:
+        return "its grammar is too large; use fewer tools or smaller schemas"
+    return message.partition("<backtrace>")[0].strip()[:_MAX_MESSAGE]
 
 
 def _fixed_texts(pattern: Pattern) -> Iterator[str]:
-    match pattern:
-        case Fixed(text):
-            yield text
-        case FreeText():
-            yield from (*pattern.excluding, *pattern.not_starting, pattern.until)
-        case Series(parts) | OneOf(parts):
-            for part in parts:
-                yield from _fixed_texts(part)
-        case Repeat(part):
-            yield from _fixed_texts(part)
+    waiting, seen = [pattern], set()
+    while waiting:
+        if id(part := waiting.pop()) in seen:
+            continue
+        seen.add(id(part))
+        match part:
+            case Fixed(text):
+                yield text
+            case FreeText():
+                yield from (*part.excluding, *part.not_starting, part.until)
+            case Series(parts) | OneOf(parts):
+                waiting += parts
+            case Repeat(inner):
+                waiting.append(inner)

@@ -29,6 +29,13 @@ from streamkit.core.value import JsonObject
 
 _ANYTHING = "/(?s:.*)/"
 _MOST_SPELLED_OUT = 128
+LIMITS = llguidance.LLParserLimits(max_items_in_row=20_000, step_max_items=500_000, verbose_errors=False)
+
+
+def fault_in(grammar: str) -> str | None:
+    """Why llguidance refuses a grammar, if it does."""
+    failed, messages = llguidance.LLMatcher.validate_grammar_with_warnings(grammar, limits=LIMITS)
+    return messages[0] if failed else None
 
 
 class LarkWriter:
@@ -46,6 +53,7 @@ class LarkWriter:
         self._others = ",".join(map(str, sorted(others)))
         self._schema_of = schema_of
         self._rules: dict[tuple[str, str], str] = {}
+        self._written: dict[int, tuple[Pattern, str]] = {}
         self._subgrammars: list[JsonObject] = []
 
     def grammar(self, pattern: Pattern) -> str:
@@ -54,6 +62,12 @@ class LarkWriter:
         return json.dumps({"grammars": [{"lark_grammar": "\n".join(lines)}, *self._subgrammars]})
 
     def _write(self, pattern: Pattern) -> str:
+        """The name of its rule. One tool's pattern occurs in many places, and is written once."""
+        if id(pattern) not in self._written:
+            self._written[id(pattern)] = pattern, self._translate(pattern)
+        return self._written[id(pattern)][1]
+
+    def _translate(self, pattern: Pattern) -> str:
         match pattern:
             case Fixed(text):
                 units = (f"<[{self._ends[u]}]>" if u in self._ends else _quoted(u) for u in self._units(text))
@@ -106,7 +120,7 @@ class LarkWriter:
 
 
 def _text_regex(pattern: FreeText) -> str:
-    terms = [_ANYTHING, *filter(_compiles, map(_regex, pattern.matching))]
+    terms = [_ANYTHING, *(r for r in map(_regex, pattern.matching) if not fault_in(f"start: {r}"))]
     if excluded := [marker for marker in (*pattern.excluding, pattern.until) if marker]:
         terms.append(f"~({_ANYTHING} ({_either(excluded)}) {_ANYTHING})")
     if pattern.not_starting:
@@ -116,10 +130,6 @@ def _text_regex(pattern: FreeText) -> str:
 
 def _regex(source: str) -> str:
     return f"/{llguidance.regex_to_lark(source, 'dw')}/" if source else '""'
-
-
-def _compiles(expression: str) -> bool:
-    return not llguidance.LLMatcher.validate_grammar_with_warnings(f"start: {expression}")[0]
 
 
 def _quoted(text: str) -> str:

@@ -9,26 +9,47 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import llguidance
-
-from streamkit.core.schemas import as_dict, as_list, detached, rewritten
+from streamkit.backends.llama.grammar_lark import fault_in
+from streamkit.core.schemas import as_dict, as_list, detached, lists_all_keys, rewritten
 from streamkit.core.value import JsonObject
 
 _MOST_CONDITIONS = 5
 """In one object. Each can double the size of its grammar."""
 _HARMLESS = frozenset({"required", "type", "title", "description", "$comment"})
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
+_LAYERING = frozenset({"allOf", "if", "dependencies", "dependentSchemas", "contains", "patternProperties"})
 _LONG = 1000
 _PATTERN_PART = re.compile(r"\\.|\[\^?(?:\\.|[^\]\\])*\]|\(\?<?!|\{\d+(?:,\d*)?\}|.", re.DOTALL)
 
 
 def approximations(schema: JsonObject) -> Iterator[JsonObject]:
     """The closest first. A caller takes the first that compiles."""
+    if not _is_layered(schema):
+        schema = rewritten(schema, _closed)
     yield rewritten(schema, _restated)
     mended = rewritten(detached(schema, schema), _mended)
     yield rewritten(mended, _restated)
     yield mended
     yield rewritten(mended, _coarse)
+
+
+def _is_layered(schema: JsonObject) -> bool:
+    """Whether several subschemas may describe one object, each listing only some of its keys."""
+    found = []
+
+    def note(node: JsonObject) -> JsonObject:
+        beside_keys = node.keys() & {"properties", "required", "items", "additionalProperties"}
+        ways = sum(keyword in node for keyword in ("$ref", "anyOf", "oneOf"))
+        found.append(ways + bool(beside_keys) > 1 or bool(node.keys() & _LAYERING))
+        return node
+
+    rewritten(schema, note)
+    return any(found)
+
+
+def _closed(node: JsonObject) -> JsonObject:
+    """Left open, an object invites a model to make up keys until its tokens run out."""
+    return node | {"additionalProperties": False} if node.get("properties") and lists_all_keys(node) else node
 
 
 def _restated(node: JsonObject) -> JsonObject:
@@ -111,7 +132,7 @@ def _mended(node: JsonObject) -> JsonObject:
         # They must not overlap, and one cannot.
         either = "|".join(map(_plain_regex, patterns))
         node["patternProperties"] = {either: {"anyOf": list(patterns.values())}}
-        if not _compiles({"patternProperties": {either: True}}):
+        if fault_in(f"start: %json {json.dumps({'patternProperties': {either: True}})}"):
             del node["patternProperties"]
             node["additionalProperties"] = {"anyOf": list(patterns.values())}
     return node
@@ -144,7 +165,3 @@ def _plain_regex(pattern: str) -> str:
         elif part not in ("\\b", "\\B"):
             kept.append(part)
     return "".join(kept)
-
-
-def _compiles(schema: JsonObject) -> bool:
-    return not llguidance.LLMatcher.validate_grammar_with_warnings(f"start: %json {json.dumps(schema)}")[0]

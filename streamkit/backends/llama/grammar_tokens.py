@@ -15,17 +15,18 @@ _LONGEST_TOKEN = 64
 
 
 class TokenTable:
-    """The text of every token, and which of them are control tokens."""
+    """The text of every token, and which of them end the output or are other control tokens."""
 
     def __init__(self, vocab: llama_cpp.llama_vocab_p, end_tokens: Sequence[int]) -> None:
         self._vocab = vocab
         self.end_tokens = list(end_tokens)
         self.pieces = list(_pieces(vocab))
         hidden = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
+        self.ends = {self._text(token): token for token in end_tokens if self.pieces[token]}
         self.controls = {
-            piece.decode(errors="replace"): token
+            self._text(token): token
             for token, piece in enumerate(self.pieces)
-            if piece and (token in end_tokens or llama_cpp.llama_vocab_get_attr(vocab, token) & hidden)
+            if piece and token not in end_tokens and llama_cpp.llama_vocab_get_attr(vocab, token) & hidden
         }
         self._sentinel_length = len(self._tokenize(_SENTINEL))
 
@@ -56,8 +57,11 @@ class TokenTable:
 
     @functools.cached_property
     def _plain_tokens(self) -> dict[bytes, int]:
-        controls = set(self.controls.values())
+        controls = {*self.controls.values(), *self.end_tokens}
         return {piece: token for token, piece in enumerate(self.pieces) if token not in controls}
+
+    def _text(self, token: int) -> str:
+        return self.pieces[token].decode(errors="replace")
 
     def _tokenize(self, text: bytes) -> list[int]:
         tokens = (llama_cpp.llama_token * (3 * len(text) + 4))()

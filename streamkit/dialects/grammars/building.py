@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from streamkit.core.constraint import Fixed, OneOf, Pattern, Repeat, Series
+from streamkit.core.constraint import Fixed, OneOf, Pattern, Regex, Repeat, Series
 from streamkit.core.dialect import split_holes
 
 NOTHING = Fixed("")
-_MOST_INTERLEAVED = 64
+ANY_KEY = Regex(r"[\w.$-]{1,64}")
+_MOST_GAPS = 4
 
 
 def series(*parts: Pattern | str) -> Pattern:
@@ -36,18 +37,28 @@ def listed(item: Pattern, separator: str, least: int = 0, most: int | None = Non
     return some if least else optional(some)
 
 
-def members(required: Sequence[Pattern], others: Sequence[Pattern], separator: str) -> Pattern:
-    """The required members in order, and the others in any order among them.
+def members(
+    required: Sequence[Pattern],
+    others: Sequence[Pattern],
+    unlisted: Pattern | None,
+    separator: str,
+    *,
+    nested: bool,
+) -> Pattern:
+    """The required members of an object in order, and the others in any order around them.
 
     A model that reaches for a later argument first can then still go back for the one it skipped.
     """
+    other = one_of([*others, *filter(None, [unlisted])])
+    most = None if unlisted else len(others)
     if not required:
-        return listed(one_of(others), separator, 0, len(others))
-    before = repeat(series(one_of(others), separator), 0, len(others))
-    after = repeat(series(separator, one_of(others)), 0, len(others))
-    between = after if len(required) * len(others) <= _MOST_INTERLEAVED else NOTHING
-    rest = (series(between, separator, member) for member in required[1:])
-    return series(before, required[0], *rest, after)
+        return listed(other, separator, 0, most)
+    before, after = repeat(series(other, separator), 0, most), repeat(series(separator, other), 0, most)
+    # Every gap repeats the others, and nesting multiplies that.
+    between = NOTHING if nested or len(required) > _MOST_GAPS else after
+    return series(
+        before, required[0], *(series(between, separator, member) for member in required[1:]), after
+    )
 
 
 def filled(spelling: str, **holes: Pattern) -> Pattern:

@@ -2,11 +2,10 @@
 
 from streamkit.core.constraint import Choices, Pattern, Regex
 from streamkit.core.dialect import LiteralArguments
-from streamkit.dialects.grammars.building import listed, members, one_of, series
+from streamkit.dialects.grammars.building import ANY_KEY, listed, members, one_of, series
 from streamkit.dialects.grammars.shapes import Shape
 from streamkit.dialects.writing import literal_key, literal_text
 
-_ANY_KEY = Regex(r"[\w.$-]{1,64}")
 _STRING_LIMITS = frozenset({"minLength", "maxLength", "pattern", "format"})
 _SINGLE_QUOTED = Regex(r"""'(?:[^'\\]|\\['"\\nrtbf]|\\u[0-9a-fA-F]{4})*'""")
 
@@ -22,14 +21,10 @@ def pairs(style: LiteralArguments, shape: Shape) -> Pattern:
         ]
         for group in shape.properties()
     )
-    known = members(required, others, style.separator)
-    if (extra := shape.unlisted()) is None:
-        return known
-    key = Regex(f"'{_ANY_KEY.pattern}'|\"{_ANY_KEY.pattern}\"") if as_dict else _ANY_KEY
-    unknown = series(key, assign, _value(style, extra))
-    if not required:
-        return listed(one_of([*others, unknown]), style.separator)
-    return series(known, listed(series(style.separator, unknown), ""))
+    any_key = Regex(f"'{ANY_KEY.pattern}'|\"{ANY_KEY.pattern}\"") if as_dict else ANY_KEY
+    extra = shape.unlisted()
+    unlisted = series(any_key, assign, _value(style, extra)) if extra else None
+    return members(required, others, unlisted, style.separator, nested=shape.depth > 0)
 
 
 def _key(style: LiteralArguments, key: str, *, quoted: bool) -> Pattern:

@@ -6,17 +6,13 @@ from typing import Any
 from streamkit.core.constraint import FreeText, Json
 from streamkit.core.errors import RequestError
 from streamkit.core.request import Tool
-from streamkit.core.schemas import as_dict, as_list, detached, target
+from streamkit.core.schemas import as_dict, as_list, detached, lists_all_keys, target
 from streamkit.core.value import JsonObject
 
 ALL_TYPES = ("string", "number", "boolean", "null", "object", "array")
 _MOST_BRANCHES = 16
 _MOST_DEPTH = 3
 _MOST_NESTED_VALUES = 100
-_MAY_ADD_KEYS = frozenset(
-    {"additionalProperties", "patternProperties", "unevaluatedProperties", "minProperties", "$ref", "if"}
-    | {"allOf", "anyOf", "oneOf", "dependencies", "dependentRequired", "dependentSchemas"}
-)
 
 
 def arguments_schema(tool: Tool, demanded: bool) -> JsonObject:
@@ -27,7 +23,7 @@ def arguments_schema(tool: Tool, demanded: bool) -> JsonObject:
             message = f"the parameters of {tool.name!r} cannot be enforced: their 'type' must be 'object'"
             raise RequestError(message, param="tools")
         return {"type": "object"}
-    return {**schema, "type": "object"} | ({"additionalProperties": False} if _lists_all_keys(schema) else {})
+    return {**schema, "type": "object"} | ({"additionalProperties": False} if lists_all_keys(schema) else {})
 
 
 @dataclass
@@ -90,7 +86,8 @@ class Shape:
         extra = self.schema.get("additionalProperties")
         if "patternProperties" in self.schema:
             return self._inner({})
-        return None if extra is False or _lists_all_keys(self.schema) else self._inner(extra)
+        closed = extra is False or (self.schema.get("properties") and lists_all_keys(self.schema))
+        return None if closed else self._inner(extra)
 
     def items(self) -> tuple["Shape", int, int | None]:
         """Their shape, and how few and how many there may be."""
@@ -157,12 +154,3 @@ def _by_type(schema: JsonObject) -> list[JsonObject]:
 def _type_of(value: Any) -> str:
     names = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object", list: "array"}
     return names.get(type(value), "null")
-
-
-def _lists_all_keys(schema: JsonObject) -> bool:
-    listed = schema.get("properties")
-    return (
-        isinstance(listed, dict)
-        and not _MAY_ADD_KEYS & schema.keys()
-        and all(isinstance(key, str) and key in listed for key in as_list(schema.get("required")))
-    )

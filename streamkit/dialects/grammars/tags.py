@@ -1,12 +1,10 @@
 """Arguments as one element each, in which strings are raw text."""
 
-from streamkit.core.constraint import Choices, FreeText, Pattern, Regex
+from streamkit.core.constraint import Choices, FreeText, Pattern
 from streamkit.core.dialect import TagArguments, split_holes
-from streamkit.dialects.grammars.building import filled, listed, members, one_of, series
+from streamkit.dialects.grammars.building import ANY_KEY, filled, listed, members, one_of, series
 from streamkit.dialects.grammars.shapes import Shape
 from streamkit.dialects.writing import element_text
-
-_ANY_KEY = Regex(r"[\w.$-]{1,64}")
 
 
 def elements(style: TagArguments, shape: Shape) -> Pattern:
@@ -15,13 +13,9 @@ def elements(style: TagArguments, shape: Shape) -> Pattern:
         [_element(style, Choices((key,)), value) for key, value in group.items()]
         for group in shape.properties()
     )
-    known = members(required, others, style.separator)
-    if (extra := shape.unlisted()) is None:
-        return known
-    unknown = _element(style, _ANY_KEY, extra)
-    if not required:
-        return listed(one_of([*others, unknown]), style.separator)
-    return series(known, listed(series(style.separator, unknown), ""))
+    extra = shape.unlisted()
+    unlisted = _element(style, ANY_KEY, extra) if extra else None
+    return members(required, others, unlisted, style.separator, nested=shape.depth > 0)
 
 
 def _element(style: TagArguments, key: Pattern, shape: Shape) -> Pattern:

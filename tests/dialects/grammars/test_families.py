@@ -88,7 +88,9 @@ def test_whatever_a_forced_grammar_allows_parses_to_valid_calls(name):
     dialect, random = dialect_of(name), np.random.default_rng(0)
     forced = constraint(dialect, "required", reasoning_budget=4)
     example = "".join(write_turn(dialect, calls=[call]) for call in GOOD)
-    samples = [vocabulary("control").sample(forced, random, example) for _ in range(4)]
+    # A raw string that holds the start of another call cannot be told from one.
+    rare = dialect.calls.opener + dialect.reasoning.restart
+    samples = [vocabulary("control").sample(forced, random, example, rare) for _ in range(4)]
     assert any(samples)
     for text in filter(None, samples):
         choice = parse(text, dialect, tools=TOOLS, reasoning_open=False)

@@ -61,17 +61,18 @@ class Vocabulary:
         return matcher
 
     def forced(self, matcher):
-        return [self.pieces[token].decode() for token in matcher.compute_ff_tokens()]
+        return [self.pieces[token].decode(errors="replace") for token in matcher.compute_ff_tokens()]
 
     def allows(self, matcher, text):
         return bool(matcher.compute_logit_bias()[self._ids[text.encode()]])
 
-    def sample(self, constraint, random, example="", limit=1500):
+    def sample(self, constraint, random, example="", rare="", limit=1500):
         """What a model that half remembers the example would write; None if it ran past the limit."""
         weights = np.array([1.0 if re.fullmatch(rb"[a-z0-9]", piece) else 0.02 for piece in self.pieces])
         weights[[self._ids[text.encode()] for text in ['"', "}", "]", ")", "'", ",", "<", "\n"]]] = 6
         seen = [self._ids[piece] for piece in self._cut(example.encode())]
         weights[[token for token in seen if len(self.pieces[token]) > 4]] = 6
+        weights[[self._ids[piece] for piece in self._cut(rare.encode()) if len(piece) > 4]] = 1e-4
         weights[self.ends] = 3
         matcher, text = self.grammars.matcher(constraint), b""
         recent = []
