@@ -4,6 +4,9 @@ from streamkit.operators.batch_inputs import batch_inputs, join_batches
 from streamkit.operators.best_of import best_of
 from streamkit.operators.check_inputs import check_inputs
 from streamkit.operators.check_output import check_output
+from streamkit.operators.count_tokens import count_tokens
+from streamkit.operators.each_prompt import each_prompt
+from streamkit.operators.echo import echo
 from streamkit.operators.embed import embed
 from streamkit.operators.encode import encode, encode_whole
 from streamkit.operators.encode_embeddings import encode_embeddings
@@ -18,6 +21,7 @@ from streamkit.operators.guided_decoding import guided_decoding
 from streamkit.operators.inline_images import inline_images
 from streamkit.operators.parse_reasoning import parse_reasoning
 from streamkit.operators.preprocess import preprocess
+from streamkit.operators.prompt_as_message import prompt_as_message
 from streamkit.operators.redact import redact
 from streamkit.operators.report import report
 from streamkit.operators.retry import retry
@@ -36,6 +40,9 @@ __all__ = [
     "best_of",
     "check_inputs",
     "check_output",
+    "count_tokens",
+    "each_prompt",
+    "echo",
     "embed",
     "encode",
     "encode_embeddings",
@@ -53,6 +60,7 @@ __all__ = [
     "json_lines",
     "parse_reasoning",
     "preprocess",
+    "prompt_as_message",
     "redact",
     "report",
     "retry",

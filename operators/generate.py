@@ -18,6 +18,8 @@ async def generate(requests: AsyncIterator[Request], model: Model) -> AsyncItera
             raise RequestError(f"n={request.n} needs a pipeline with a fan_out stage", param="n")
         if request.prompt is None and model.backend.profile.takes_prompt:
             raise RequestError("the request has no prompt: put a preprocess stage before generate")
+        if request.prompt is not None and not (request.messages or model.backend.profile.takes_prompt):
+            raise RequestError(f"{model.name!r} takes conversations, not a raw prompt", param="prompt")
         async with aclosing(model.backend.generate(request)) as events:
             async for event in events:
                 yield event

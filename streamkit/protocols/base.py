@@ -98,11 +98,14 @@ class Body(BaseModel):
         return data
 
 
-def read_body(kind: type[BodyType], body: JsonObject) -> BodyType:
+def read_body(kind: type[BodyType], body: JsonObject, at: str = "") -> BodyType:
+    """`at` is the path of a part that is read on its own, such as `input.3`."""
     try:
         return kind.model_validate(body)
     except ValidationError as error:
         param, message = explain(error)
+        if at:
+            param, message = f"{at}.{param}", f"{at}.{message}"
         raise RequestError(message, param=param or None) from None
 
 

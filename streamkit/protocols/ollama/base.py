@@ -20,7 +20,7 @@ class OllamaProtocol(WireProtocol):
         return json_line(self.error(error)) + b"\n"
 
     def keep_alive(self, request: Any) -> bytes:
-        """Lines have no comments, and a blank one breaks clients. A route that streams sends an empty piece."""
+        """There are no comments, and a blank line breaks clients: a streaming route sends an empty piece."""
         return b""
 
 
