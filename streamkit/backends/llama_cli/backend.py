@@ -38,7 +38,7 @@ class LlamaCli:
 
     def __init__(self, profile: Profile, program: Program, parallel: int, queue_length: int) -> None:
         self.profile = profile
-        self.waiting = 0
+        self.waiting = self.running = 0
         self._program = program
         self._name = Path(program.command[0]).name
         self._control_tokens = Tails(profile.control_tokens)
@@ -74,9 +74,11 @@ class LlamaCli:
             await self._turns.acquire()
         finally:
             self.waiting -= 1
+        self.running += 1
         try:
             yield
         finally:
+            self.running -= 1
             self._turns.release()
 
     async def _read(self, request: Request, child: Child) -> AsyncGenerator[Event, None]:

@@ -92,6 +92,7 @@ async def test_text_leaves_while_the_program_runs_and_others_queue():
     assert [await anext(events), await anext(events)][1] == Text("a")
     queued = asyncio.create_task(events_of(source))
     await asyncio.sleep(0)
+    assert (source.running, source.waiting) == (1, 1)
     with pytest.raises(OverloadedError):
         await events_of(source)
     await events.aclose()
