@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from typing import Protocol
 
 import anyio.lowlevel
+import anyio.to_thread
 
 from streamkit.core.events import CallArguments, Event, Finish, FinishReason, Reasoning, Start, Text, Usage
 from streamkit.core.request import Request
@@ -11,6 +12,12 @@ from streamkit.core.request import Request
 _DELTAS = frozenset({Text, Reasoning, CallArguments})
 _SLICE = 4096
 """Longer text is fed in slices, so that other requests get their turn."""
+
+
+class Deferred(Event, frozen=True):
+    """Stands, in a machine's output, for events that take too long to work out on the event loop."""
+
+    work: Callable[[], list[Event]]
 
 
 class Machine(Protocol):
@@ -37,7 +44,7 @@ async def per_choice(
         if kind is Start:
             machines[choice] = make(event.request)  # type: ignore[attr-defined]
         elif kind is Finish:
-            for output in _flush(machines.pop(choice, None), choice, event.reason):  # type: ignore[attr-defined]
+            for output in await _flush(machines.pop(choice, None), choice, event.reason):  # type: ignore[attr-defined]
                 yield output
         elif kind is not Usage:
             if choice not in machines:
@@ -45,18 +52,33 @@ async def per_choice(
             if (machine := machines[choice]) is not None:
                 if kind in _DELTAS and len(text := event.text) > _SLICE:  # type: ignore[attr-defined]
                     for start in range(0, len(text), _SLICE):
-                        for output in machine.feed(event.replace(text=text[start : start + _SLICE])):
-                            yield output.replace(choice=choice)
+                        piece = event.replace(text=text[start : start + _SLICE])
+                        for output in await _finished(machine.feed(piece), choice):
+                            yield output
                         await anyio.lowlevel.checkpoint()
                     continue
                 for output in machine.feed(event):
-                    yield output if output.choice == choice else output.replace(choice=choice)
+                    if type(output) is Deferred:
+                        for result in await _finished([output], choice):
+                            yield result
+                    else:
+                        yield output if output.choice == choice else output.replace(choice=choice)
                 continue
         yield event
     for choice, machine in machines.items():
-        for output in _flush(machine, choice, None):
+        for output in await _flush(machine, choice, None):
             yield output
 
 
-def _flush(machine: Machine | None, choice: int, reason: FinishReason | None) -> list[Event]:
-    return [] if machine is None else [event.replace(choice=choice) for event in machine.flush(reason)]
+async def _flush(machine: Machine | None, choice: int, reason: FinishReason | None) -> list[Event]:
+    return [] if machine is None else await _finished(machine.flush(reason), choice)
+
+
+async def _finished(outputs: Iterable[Event], choice: int) -> list[Event]:
+    events: list[Event] = []
+    for output in outputs:
+        if isinstance(output, Deferred):
+            events += await anyio.to_thread.run_sync(output.work, abandon_on_cancel=True)
+        else:
+            events.append(output)
+    return [event.replace(choice=choice) for event in events]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from streamkit.core.answer import Answer, Choice
 from streamkit.core.dialect import CallDialect, Dialect, ReasoningDialect
 from streamkit.core.events import CallStart, Event, Finish, FinishReason, Text
-from streamkit.core.machine import Machine
+from streamkit.core.machine import Deferred, Machine
 from streamkit.core.request import Request, Tool
 from streamkit.dialects import table
 from streamkit.dialects.machines.calls import IMMEDIATE, CallParser, NamedCallParser
@@ -46,7 +46,9 @@ class Parser:
 
     def flush(self, reason: FinishReason = "stop") -> list[Event]:
         """Whatever was held back. `reason` is why the model stopped."""
-        events = self._through_jail(self._reasoning.flush(reason) if self._reasoning else [])
+        held = self._reasoning.flush(reason) if self._reasoning else []
+        done = (event for each in held for event in (each.work() if isinstance(each, Deferred) else [each]))
+        events = self._through_jail(done)
         return [*events, *self._calls.flush(reason)] if self._calls else events
 
     def _through_jail(self, events: Iterable[Event]) -> list[Event]:

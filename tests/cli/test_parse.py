@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 COMMAND = [str(Path(sys.executable).with_name("streamkit")), "parse"]
-TEXT = "<think>\nHm\n</think>\nSo é\n<tool_call>\n<function=f>\n<parameter=a>\n007\n</parameter>\n</function>\n</tool_call>\n"
+TEXT = "<think>\nHm\n</think>\nSo é\n"
+TEXT += "<tool_call>\n<function=f>\n<parameter=a>\n007\n</parameter>\n</function>\n</tool_call>\n"
 
 
 def run(data, *options):

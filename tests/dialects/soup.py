@@ -1,6 +1,6 @@
-"""Jumbles of a dialect's own markers, and what must hold for any of them.
+"""Turns damaged with a dialect's own markers, and what must hold for any of them.
 
-To fuzz with atheris: python -m tests.dialects.soup -max_total_time=60
+To fuzz with atheris: python -m tests.dialects.soup -max_total_time=60 -max_len=24 -len_control=0
 """
 
 import functools
@@ -36,17 +36,34 @@ _WORD = "wordy"
 
 
 @functools.cache
-def fragments(name):
-    """The halves and the parts of some well-formed turns."""
+def _turns(name):
     dialect = DIALECTS[name]
     call = Call("a1B2c3D4e", "save", '{"text": "wordy", "rows": [{"on": true}], "other": 1}')
-    turns = [
+    return [
         write_turn(dialect.replace(calls=spelling), _WORD, reasoning=_WORD, calls=[call, call])
         for spelling in (dialect.calls, *dialect.calls.variants[-3:])
     ]
-    parts = [part for turn in turns for part in re.findall(r'<[^<>]*>|"\w+":|\w+|.', turn, re.DOTALL)]
-    halves = [half for turn in turns for half in turn.split(_WORD)]
-    return [*dict.fromkeys([*parts, *_ODDMENTS]), *halves * 3]
+
+
+def _parts(turn):
+    return re.findall(r'<[^<>]*>|"\w+":|\w+|.', turn, re.DOTALL)
+
+
+def soup(name, edits):
+    """A well-formed turn, damaged by three bytes an edit: where, how much goes, and what comes instead."""
+    turns = _turns(name)
+    spare = [
+        *dict.fromkeys(part for turn in turns for part in _parts(turn)),
+        *_ODDMENTS,
+        *turns[0].split(_WORD),
+    ]
+    parts = _parts(turns[len(edits) % len(turns)])
+    for where, loss, gain in zip(edits[::3], edits[1::3], edits[2::3], strict=False):
+        start = where % (len(parts) + 1)
+        parts[start : start + (0, 0, 1, 1, 2, 4, 9, 999)[loss % 8]] = [
+            spare[gain % len(spare)] * (loss < 192)
+        ]
+    return "".join(parts)
 
 
 def check_soup(name, text, points, finish):
@@ -74,8 +91,7 @@ def check_soup(name, text, points, finish):
 def _fuzz(data):
     if len(data) > 2:
         name = list(DIALECTS)[data[0] % len(DIALECTS)]
-        words = fragments(name)
-        text = "".join(words[byte % len(words)] for byte in data[2:])
+        text = soup(name, data[2:])
         check_soup(name, text, range(0, len(text), data[1] // 2 + 2), "length" if data[1] % 2 else "stop")
 
 

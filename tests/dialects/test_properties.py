@@ -16,7 +16,7 @@ from streamkit.dialects.known.reasoning import REASONING
 from streamkit.dialects.parser import Parser
 from streamkit.dialects.writing import write_calls, write_turn
 from tests.dialects.parsing import as_json, cut, outcome, parsed, tool
-from tests.dialects.soup import DIALECTS, TOOLS, check_soup, fragments
+from tests.dialects.soup import DIALECTS, TOOLS, check_soup, soup
 
 seeded = settings(
     derandomize=True, max_examples=15, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -87,10 +87,9 @@ def test_reasoning_and_answer_are_read_back(name, reasoning, text, points):
 
 @pytest.mark.parametrize("name", DIALECTS)
 @seeded
-@given(data=st.data(), points=points, finish=st.sampled_from(["stop", "length"]))
-def test_any_mix_of_markers_gives_one_result_and_never_raises(name, data, points, finish):
-    text = "".join(data.draw(st.lists(st.sampled_from(fragments(name)), min_size=3, max_size=25)))
-    check_soup(name, text, points, finish)
+@given(edits=st.binary(min_size=3, max_size=24), points=points, finish=st.sampled_from(["stop", "length"]))
+def test_a_damaged_turn_gives_one_result_and_never_raises(name, edits, points, finish):
+    check_soup(name, soup(name, edits), points, finish)
 
 
 @every_call_dialect

@@ -95,6 +95,13 @@ async def test_hold_flushes_a_call_that_the_limit_cut_off():
     assert events[2:4] == [CallArguments(0, '{"days": 3'), Finish("length")]
 
 
+async def test_calls_that_end_an_unclosed_block_keep_their_choice():
+    source = await op.fix_finish_reason().collect(hermes("<think>Hm\n", CALL))
+    events = await BOTH.collect([event.replace(choice=2) for event in source[:-1]])
+    assert events[1] == Reasoning("Hm", choice=2)
+    assert events[3:5] == [event.replace(choice=2) for event in PARSED[1:]]
+
+
 async def test_held_text_is_dropped_on_an_error():
     seen = []
     with pytest.raises(BackendError):

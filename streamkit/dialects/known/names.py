@@ -34,8 +34,8 @@ CALL_ALIASES = _aliases(
     gigachat35="gigachat4",
 )
 REASONING_ALIASES = _aliases(
-    think="qwen3 glm45 kimi_k2 basic deepseek_v4 deepseek_v41 dots flint interns1 ling3 mimo minicpmv minimax "
-    "nanbeige poolside_v1 ripple zaya",
+    think="qwen3 glm45 kimi_k2 basic deepseek_v4 deepseek_v41 dots flint interns1 ling3 mimo "
+    "minicpmv minimax nanbeige poolside_v1 ripple zaya",
     think_open="deepseek_r1 deepseek_v3 step3 step3p5 minimax_m2 nemotron_v3 qwen3_thinking gigachat35 "
     "gigachat4 glm47 granite_thinking_parser holo2 iquest_q1 nemotron_3 olmo3 qwen4 step5 xing4_0",
     muse="muse_glimmer musespark",

@@ -1,7 +1,9 @@
 """Watches reasoning for calls that end a block which the model forgot to close."""
 
+from streamkit.core.answer import Answer
 from streamkit.core.dialect import CallDialect
-from streamkit.core.events import CallArguments, CallEnd, CallStart, Event, Reasoning, Text
+from streamkit.core.events import CallEnd, CallStart, Event, Finish, Reasoning, Text
+from streamkit.core.machine import Deferred
 from streamkit.core.request import Request
 from streamkit.dialects.machines.calls import CallParser
 from streamkit.dialects.machines.gate import fault_of
@@ -39,29 +41,25 @@ class Drafts(CallParser):
         if natural_stop and self._received <= HOLD_LIMIT:
             events = self.flush("stop")
             self._calls += events
-            if self._all_valid():
-                self._release(self._prose_end)
-                self._owner.out += self._calls
+            self._release(self._prose_end)
+            if self._calls:
+                self._owner.out.append(Deferred(self._verdict))
                 return
         self._release(self._received)
 
     def _release(self, end: int) -> None:
         if end > self._released:
             held, length = "".join(self._held), end - self._released
-            self._owner.out.append(Reasoning(held[:length]))
+            self._owner.think(held[:length])
             self._held, self._released = [held[length:]], end
 
-    def _all_valid(self) -> bool:
-        names = {event.index: event.name for event in self._calls if isinstance(event, CallStart)}
-        arguments: dict[int, list[str]] = {index: [] for index in names}
-        for event in self._calls:
-            if isinstance(event, CallArguments):
-                arguments.setdefault(event.index, []).append(event.text)
+    def _verdict(self) -> list[Event]:
+        """The held calls if all are complete and valid, or else their text as reasoning."""
         tools = {tool.name: tool for tool in self._request.callable_tools}
-        ended = [event.index for event in self._calls if isinstance(event, CallEnd)]
-        if not names or ended != list(names):
-            return False
-        self._calls = [event.replace(index=event.index - ended[0]) for event in self._calls]  # type: ignore[attr-defined]
-        return all(
-            name in tools and not fault_of(tools[name], "".join(arguments[i])) for i, name in names.items()
-        )
+        starts = [event for event in self._calls if isinstance(event, CallStart)]
+        complete = bool(starts) and len(starts) == sum(isinstance(event, CallEnd) for event in self._calls)
+        if complete and self._calls[0] is starts[0]:
+            calls = Answer.of([*self._calls, Finish()]).choices[0].calls
+            if all(call.name in tools and not fault_of(tools[call.name], call.arguments) for call in calls):
+                return [event.replace(index=event.index - starts[0].index) for event in self._calls]  # type: ignore[attr-defined]
+        return [Reasoning(text)] if (text := "".join(self._held)) else []

@@ -1,10 +1,11 @@
 """Applies a request's rules to calls, whoever parsed them."""
 
 import json
+from functools import partial
 
 from streamkit.core.errors import BackendError
 from streamkit.core.events import CallArguments, CallEnd, CallStart, Event, FinishReason
-from streamkit.core.machine import Machine
+from streamkit.core.machine import Deferred, Machine
 from streamkit.core.request import Request, Tool
 from streamkit.core.schemas import violation
 from streamkit.dialects.machines.scanner import HOLD_LIMIT
@@ -68,9 +69,13 @@ class CallGate:
         if not whole:
             return [start, CallArguments(index, arguments)] if arguments else [start]
         tool = next((tool for tool in self._request.tools if tool.name == start.name), None)
-        if fault := fault_of(tool, arguments or "{}"):
-            raise _invalid(start, fault)
-        return [start, CallArguments(index, arguments or "{}"), CallEnd(index)]
+        return [Deferred(partial(_checked, start, arguments or "{}", tool))]
+
+
+def _checked(start: CallStart, arguments: str, tool: Tool | None) -> list[Event]:
+    if fault := fault_of(tool, arguments):
+        raise _invalid(start, fault)
+    return [start, CallArguments(start.index, arguments), CallEnd(start.index)]
 
 
 def _invalid(call: CallStart, fault: str) -> BackendError:

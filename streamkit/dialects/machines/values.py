@@ -8,6 +8,7 @@ from functools import cached_property
 from json.encoder import encode_basestring as quoted
 from typing import Any
 
+from streamkit.core.schemas import target
 from streamkit.dialects.machines.scanner import HOLD_LIMIT, Sink
 
 WORDS = {"true": "true", "True": "true", "false": "false", "False": "false", "null": "null", "None": "null"}
@@ -34,7 +35,7 @@ class Shape:
             if isinstance(schema, dict) and id(schema) not in branches:
                 branches[id(schema)] = schema
                 pending += [part for key in ("anyOf", "oneOf", "allOf") for part in _listed(schema.get(key))]
-                pending.append(_target(root, schema.get("$ref")))
+                pending.append(target(root, schema.get("$ref")))
         self._branches = list(branches.values())
 
     @cached_property
@@ -147,11 +148,3 @@ def _child(parent: Any, key: str) -> Any:
     if isinstance(parent, list):
         parent = {str(position): member for position, member in enumerate(parent)}
     return parent.get(key) if isinstance(parent, dict) else None
-
-
-def _target(root: Any, reference: Any) -> Any:
-    if not isinstance(reference, str) or reference.split("/")[0] != "#":
-        return None
-    for key in reference.split("/")[1:]:
-        root = _child(root, key.replace("~1", "/").replace("~0", "~"))
-    return root
