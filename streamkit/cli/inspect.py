@@ -1,6 +1,7 @@
 """`streamkit inspect`: what streamkit makes of a model's chat template."""
 
 import textwrap
+from collections.abc import Iterator
 from typing import Annotated
 
 import msgspec
@@ -52,10 +53,20 @@ def _report(prompter: Prompter, dialect: Dialect, with_prompt: bool) -> dict[str
 
 
 def _description(half: CallDialect | ReasoningDialect) -> str:
-    """Its name, then the fields that are set, under the keys that declare a dialect."""
-    fields = msgspec.to_builtins(half.replace(variants=()))
-    lines = [f"{key} = {msgspec.json.encode(value).decode()}" for key, value in fields.items() if value]
-    return "\n".join([half.name, *lines[1:]])
+    """Its name, then its canonical spelling as the TOML that would declare it."""
+    return "\n".join([half.name, *_toml(half.replace(name="custom", variants=()))])
+
+
+def _toml(description: msgspec.Struct, prefix: str = "") -> Iterator[str]:
+    for field in msgspec.structs.fields(description):
+        value = getattr(description, field.name)
+        if value == field.default:
+            continue
+        if isinstance(value, msgspec.Struct):
+            yield f'{field.name}.kind = "{value.__struct_config__.tag}"'
+            yield from _toml(value, f"{field.name}.")
+        else:
+            yield f"{prefix}{field.name} = {msgspec.json.encode(value).decode()}"
 
 
 def _adjustments(habits: Habits) -> list[str]:

@@ -61,7 +61,7 @@ def _checked(kind: type[Settings], options: Mapping[str, Any]) -> Settings:
 def _assemble(backend: Backend, settings: ModelSettings) -> Model:
     prompter = read_prompter(settings, backend.profile)
     dialect = choose_dialect(settings, prompter)
-    unintelligible = prompter is not None and settings.tool_parser == "auto" and dialect.calls is None
-    if unintelligible := unintelligible and backend.profile.takes_prompt:
+    detected = prompter is not None and settings.tool_parser == "auto" and backend.profile.takes_prompt
+    if unintelligible := detected and dialect.calls is None:
         logger.warning("model %r: %s. Until then only forced calls work.", settings.name, UNINTELLIGIBLE)
     return Model(settings.name, backend, dialect, prompter, unintelligible)

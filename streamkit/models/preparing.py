@@ -1,7 +1,7 @@
 """Gives a conversation the form that its model's backend takes, and says how the output will be spelt."""
 
 from streamkit.core.errors import RequestError
-from streamkit.core.request import Request
+from streamkit.core.request import Request, ToolChoice
 from streamkit.dialects.templates.conversation import match_results, with_instruction
 from streamkit.dialects.templates.prompter import at_answer, leaves_reasoning_open
 from streamkit.dialects.templates.tool_text import calls_as_text, describe_tools, results_as_text
@@ -28,16 +28,17 @@ def _as_prompt(request: Request, model: Model) -> Request:
     enforces, dialect = model.backend.profile.enforces_patterns, model.dialect
     if forced and not enforces:
         dialect = dialect.replace(calls=None)
+    offer = request.replace(tools=tools)
     if tools and enforces and dialect.calls:
-        tools = request.tools  # The constraint does the choosing, and the prompt's prefix stays cached.
-    bare = forced and dialect.calls is None
-    prompt = model.prompter.write(request.replace(tools=tools), model.dialect.calls, bare=bare)
+        # The constraint does the choosing, so the prompt need not change and its prefix stays cached.
+        offer = request.replace(tool_choice=ToolChoice())
+    prompt = model.prompter.write(offer, model.dialect.calls, bare=forced and dialect.calls is None)
 
     # Such a backend constrains from the first token, which leaves no room for reasoning.
     constrained_at_once = (forced or request.output is not None) and not enforces
     if dialect.reasoning and constrained_at_once and not request.continue_final_message:
         prompt = at_answer(prompt, dialect.reasoning)
-    reasoning_open = leaves_reasoning_open(prompt, dialect.reasoning)
+    reasoning_open = leaves_reasoning_open(prompt, dialect.reasoning) or _continues_reasoning(request, model)
     return request.replace(prompt=prompt, dialect=dialect, reasoning_open=reasoning_open)
 
 
@@ -51,10 +52,19 @@ def _as_messages(request: Request, model: Model) -> Request:
     return request.replace(dialect=model.dialect, reasoning_open=_upstream_opens_reasoning(request, model))
 
 
+def _continues_reasoning(request: Request, model: Model) -> bool:
+    """Whether the client has begun a block for the model to go on with."""
+    frame = model.dialect.reasoning
+    if not (request.continue_final_message and frame and frame.open):
+        return False
+    begun = request.messages[-1].text.lstrip()
+    return begun.startswith(frame.open.strip()) and frame.close not in begun
+
+
 def _upstream_opens_reasoning(request: Request, model: Model) -> bool:
     frame = model.dialect.reasoning
     if frame is None or request.continue_final_message:
-        return False
+        return _continues_reasoning(request, model)
     if model.prompter is not None:
         short = request.replace(messages=Request.user("?").messages, tools=())
         return leaves_reasoning_open(model.prompter.write(short), frame)

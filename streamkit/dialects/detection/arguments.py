@@ -13,6 +13,7 @@ from streamkit.dialects.templates.probing import KEY, LAST_KEY, LAST_VALUE, NUMB
 ARGUMENTS = {KEY: VALUE, NUMBER_KEY: int(NUMBER), LAST_KEY: LAST_VALUE}
 
 _JSON = re.compile(r"\s*".join(map(re.escape, re.findall(r'"\w+"|\d+|\S', json.dumps(ARGUMENTS)))))
+_JSON_IN_A_STRING = re.compile(re.escape(json.dumps(json.dumps(ARGUMENTS))))
 _PIECES = re.compile(
     "(.*?)".join(["", KEY, VALUE, NUMBER_KEY, NUMBER, LAST_KEY, LAST_VALUE]) + "(.*)", re.DOTALL
 )
@@ -24,6 +25,8 @@ def derive_arguments(
     """The style, and a pattern for the whole of `ARGUMENTS` in it. `write` renders other arguments."""
     if found := _JSON.search(text):
         return JsonArguments(compact=" " not in found[0]), _JSON
+    if _JSON_IN_A_STRING.search(text):
+        return JsonArguments(), _JSON_IN_A_STRING
     pieces = _PIECES.match(text)
     if pieces is None:
         return None

@@ -59,6 +59,7 @@ def derive_calls(turns: Turns, habits: Habits, frame: ReasoningDialect | None) -
         close=closing,
         parallel=len(calls) > 1,
         first_index=first_index,
+        framing=(stop,) if (stop := turns.own_stop(calling(calls))) else (),
         ids="kimi" if "functions.{name}:{index}" in call else "mistral" if habits.short_ids else "opaque",
     )
 
@@ -79,6 +80,8 @@ def requested_calls(instructions: str) -> CallDialect | None:
 def _section(turn: str, frame: ReasoningDialect) -> str:
     text = without_empty_block(turn, frame.open, frame.close, frame.restart)
     text = without_empty_block(text, frame.content_open, frame.content_close, frame.restart)
+    if not frame.has_channels:  # The calls may lie inside the answer's wrapper.
+        text = text.lstrip("\n").removeprefix(frame.content_open.lstrip("\n"))
     return text.lstrip("\n").rstrip().removesuffix(frame.end).rstrip()
 
 

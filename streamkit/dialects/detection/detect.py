@@ -14,6 +14,7 @@ from streamkit.dialects.table import recognise
 from streamkit.dialects.templates.habits import Habits
 from streamkit.dialects.templates.jinja import ChatTemplate
 from streamkit.dialects.templates.probing import ASK, TOOLS, Probe
+from streamkit.dialects.templates.tool_text import FALLBACK_SPELLING
 
 
 def detect(template: ChatTemplate, habits: Habits, known: Dialect | None = None) -> Dialect:
@@ -27,17 +28,20 @@ def detect(template: ChatTemplate, habits: Habits, known: Dialect | None = None)
     frame = _frame(turns, samples, known.reasoning)
     if habits.renders_calls:
         return Dialect(_calls(derive_calls(turns, habits, frame), samples, frame, known.calls), frame)
-    if habits.lists_tools:
-        return Dialect(known.calls or requested_calls(Probe(template, habits)(ASK, tools=TOOLS)), frame)
-    return Dialect(CALLS["hermes"], frame)
+    asked_for = known.calls or requested_calls(Probe(template, habits)(ASK, tools=TOOLS))
+    return Dialect(asked_for if asked_for and habits.lists_tools else FALLBACK_SPELLING, frame)
 
 
 def _frame(turns: Turns, samples: Samples, known: ReasoningDialect | None) -> ReasoningDialect | None:
     derived = derive_frame(turns, known)
-    if derived is None or known is None:
-        return derived if derived and samples.fit_frame(derived) else known
+    if derived is None:
+        return known
     candidates = [derived]
-    if known.close.strip() in derived.close:
+    if derived.close:
+        candidates.append(
+            ReasoningDialect(open=derived.open, close=derived.close, starts_open=derived.starts_open)
+        )
+    if known and known.close.strip() in derived.close:
         named = known.replace(starts_open=derived.starts_open)
         if derived.content_open not in ("", known.content_open) and not known.has_channels:
             wrapper = {"content_open": derived.content_open, "content_close": derived.content_close}
@@ -57,7 +61,9 @@ def _calls(
         # Templates write a channel's header otherwise than models do, so there the table leads.
         if derived is None or (frame and frame.has_channels and frame.name == known.name):
             return known
-        merged = derived.replace(name=known.name, ids=known.ids, framing=known.framing, variants=(known,))
+        merged = derived.replace(
+            name=known.name, ids=known.ids, framing=derived.framing + known.framing, variants=(known,)
+        )
         return merged if fits(merged) else known
     if derived and fits(derived):
         return derived

@@ -1,6 +1,8 @@
 """Reads the frame of a turn off a template: what surrounds reasoning, and what surrounds the answer."""
 
+import itertools
 import re
+from collections.abc import Iterator
 
 from streamkit.core.dialect import ReasoningDialect
 from streamkit.dialects.detection.atoms import MARKER, closers_of, common_prefix
@@ -8,7 +10,11 @@ from streamkit.dialects.detection.turns import Turns
 from streamkit.dialects.templates.probing import ANSWER, CALL, PROSE, SENTINEL, THOUGHT
 
 _ABOUT_THINKING = re.compile("think|thought|reason|reflect", re.IGNORECASE)
+_ABOUT_ANSWER = re.compile("final|answer", re.IGNORECASE)
 _SPLIT_AT = re.compile(r"""\.r?(?:split|partition)\(\s*(['"])(.+?)\1""")
+_THINK_AND_CALL = ANSWER.replace(content="", reasoning=THOUGHT, calls=(CALL,))
+
+Pair = tuple[str, str]
 
 
 def derive_frame(turns: Turns, hint: ReasoningDialect | None = None) -> ReasoningDialect | None:
@@ -32,12 +38,9 @@ def derive_frame(turns: Turns, hint: ReasoningDialect | None = None) -> Reasonin
     )
     # Where the prompt's last marker also stands between answer and calls, it begins every message.
     restart = turns.header.split("\n")[-1].strip()
-    if (
-        frame.content_open
-        and restart
-        and before_calls.removeprefix(content_close).lstrip().startswith(restart)
-    ):
-        frame = frame.replace(restart=frame.restart or restart)
+    follows = before_calls.removeprefix(content_close).lstrip()
+    if frame.content_open and not frame.restart and follows.startswith(restart):
+        frame = frame.replace(restart=restart)
     return frame if frame.close or frame.content_open or frame.content_close or frame.end else None
 
 
@@ -46,9 +49,6 @@ def without_empty_block(text: str, *markers: str) -> str:
     opening, closing, restart = (re.escape(marker.strip()) for marker in markers)
     block = re.match(rf"\s*(?:{opening})?\s*{closing}\s*(?:{restart})?", text) if closing else None
     return text[block.end() :] if block else text
-
-
-_THINK_AND_CALL = ANSWER.replace(content="", reasoning=THOUGHT, calls=(CALL,))
 
 
 def _after(word: str, text: str) -> str:
@@ -65,24 +65,23 @@ def _rendered_reasoning(turns: Turns, before_answer: str) -> ReasoningDialect | 
         closing = marker[0] if marker else ""
     if not closing:
         return None
-    opening = text.partition(THOUGHT)[0].strip("\n")
+    written = text.partition(THOUGHT)[0].strip("\n")
+    opening = written if written.strip() else _last(turns)
 
     # What also stands before a plain answer opens the content, unless it is an empty block.
-    plain = before_answer.strip().removeprefix(opening.strip()).strip()
+    plain = before_answer.strip().removeprefix(written.strip()).strip()
     if plain and plain != closing:
         closing = closing.removesuffix(plain).strip()
-    restart = turns.header.strip()
-    if restart and restart in closing[1:]:
+    restart = turns.header.strip() if turns.header.strip() in closing[1:] else ""
+    first = MARKER.match(closing)
+    if restart:
         closing = closing[: closing.index(restart, 1)].strip()
-    else:
-        restart = ""
-        if len(markers := MARKER.findall(closing)) > 1 and markers[0] in closers_of(
-            opening.strip() or _last(turns)
-        ):
-            closing = markers[0]
-    if not opening.strip():
-        opening = _last(turns)
-    return ReasoningDialect(open=opening, close=closing, restart=restart) if opening else None
+    elif first and first[0] in closers_of(opening.strip()):
+        closing = first[0]
+
+    # The header of every turn is no opener, or whole answers would pass for reasoning.
+    opened = written.strip() or _cue(turns) or closing in closers_of(opening) or closing in before_answer
+    return ReasoningDialect(open=opening, close=closing, restart=restart) if opening and opened else None
 
 
 def _last(turns: Turns) -> str:
@@ -93,29 +92,49 @@ def _last(turns: Turns) -> str:
 
 
 def _implied_reasoning(turns: Turns, before_answer: str) -> ReasoningDialect | None:
-    """A template that writes no reasoning may still open a block, empty one, ask for one or cut one out."""
+    """A template that writes no reasoning may still give its markers away."""
+    pairs = itertools.chain(_emptied(turns, before_answer), _mentioned(turns), _cut_out(turns), _cued(turns))
+    return next((ReasoningDialect(open=opener, close=closer) for opener, closer in pairs), None)
+
+
+def _emptied(turns: Turns, before_answer: str) -> Iterator[Pair]:
+    """A block that is left open for the model, or closed at once."""
     for ending in (*turns.prompts.values(), before_answer):
         for marker in MARKER.finditer(ending):
-            for closer in closers_of(marker[0]):
-                if ending[marker.end() :].strip() in ("", closer) and _closes_reasoning(closer, turns):
-                    return ReasoningDialect(open=marker[0], close=closer)
-
-    in_source = list(dict.fromkeys(MARKER.findall(turns.source)))
-    cut_at = [match[2] for match in _SPLIT_AT.finditer(turns.source)]
-    for marker in in_source:
-        for closer in closers_of(marker):
-            if _ABOUT_THINKING.search(marker) and _closes_reasoning(closer, turns):
-                return ReasoningDialect(open=marker, close=closer)
-
-    for closer in filter(MARKER.fullmatch, cut_at):
-        if turns.drops_what_precedes(closer):
-            opener = next((marker for marker in in_source if closer in closers_of(marker)), None)
-            if opener is None and not turns.past_answer.startswith(turns.prompts[True]):
-                opener = _last(turns)
-            if opener := opener or closer.replace("/", "", 1) * ("/" in closer):
-                return ReasoningDialect(open=opener, close=closer)
-    return None
+            rest = ending[marker.end() :].strip()
+            yield from ((marker[0], closer) for closer in _closers(marker[0], turns) if rest in ("", closer))
 
 
-def _closes_reasoning(closer: str, turns: Turns) -> bool:
-    return closer in turns.source and closer not in turns.after_answer
+def _mentioned(turns: Turns) -> Iterator[Pair]:
+    for marker in filter(_ABOUT_THINKING.search, MARKER.findall(turns.source)):
+        yield from ((marker, closer) for closer in _closers(marker, turns))
+
+
+def _cut_out(turns: Turns) -> Iterator[Pair]:
+    """Earlier answers are often cut at the end of their reasoning."""
+    for _, closer in _SPLIT_AT.findall(turns.source):
+        if MARKER.fullmatch(closer) and turns.drops_what_precedes(closer):
+            if cue := _cue(turns):
+                yield cue, closer
+            elif "/" in closer:
+                yield closer.replace("/", "", 1), closer
+
+
+def _cued(turns: Turns) -> Iterator[Pair]:
+    """The prompt bids the model think, until the tag is closed or the answer is announced."""
+    cue = _cue(turns)
+    if _ABOUT_THINKING.search(cue):
+        if MARKER.fullmatch(cue):
+            yield cue, closers_of(cue)[0]
+        yield from ((cue, marker) for marker in MARKER.findall(turns.source) if _ABOUT_ANSWER.search(marker))
+
+
+def _cue(turns: Turns) -> str:
+    """What a prompt for reasoning has beyond the header of an earlier answer."""
+    header = common_prefix(turns.prompts[True], turns.past_answer)
+    return turns.prompts[True].removeprefix(header).strip()
+
+
+def _closers(marker: str, turns: Turns) -> list[str]:
+    """Those that the template knows, but not the ones that close every turn."""
+    return [each for each in closers_of(marker) if each in turns.source and each not in turns.after_answer]

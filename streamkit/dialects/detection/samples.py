@@ -29,9 +29,9 @@ class Samples:
     def _read(self, dialect: Dialect, message: Message) -> bool:
         text = self._turns.written(message, thinking=bool(message.reasoning) or None)
         opener = dialect.reasoning.open if dialect.reasoning else ""
-        # The prompt may have written the opener, or its first marker.
-        if (begun := MARKER.match(opener)) and self._turns.header.rstrip().endswith(begun[0]):
-            text = begun[0] + text
+        begun = MARKER.match(opener)
+        if begun and begun[0] != opener.strip() and self._turns.header.endswith(begun[0]):
+            text = begun[0] + text  # The opener has several markers, and every prompt writes the first.
         choice = parse(text, dialect, tools=TOOLS, reasoning_open=text.lstrip().startswith(THOUGHT))
         try:
             calls = [(call.name, json.loads(call.arguments)) for call in choice.calls]

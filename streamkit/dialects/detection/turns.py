@@ -24,8 +24,9 @@ from streamkit.dialects.templates.probing import (
 class Turns:
     def __init__(self, template: ChatTemplate, habits: Habits) -> None:
         eos = template.eos_token or "<|end_of_probe|>"
+        as_given = habits.replace(prose="kept")
         self.source = template.source
-        self._probe = Probe(ChatTemplate(template.source, template.bos_token, eos), habits)
+        self._probe = Probe(ChatTemplate(template.source, template.bos_token, eos), as_given)
         self.past_answer = self._after_question(ASK, ANSWER, ASK_AGAIN).partition(FOLLOW_UP)[0]
         """All that lies between two questions."""
         self.after_answer = self.past_answer.partition(PROSE)[2]
@@ -49,6 +50,18 @@ class Turns:
 
     def written(self, message: Message, thinking: bool | None = None) -> str:
         """The model's output for a message, without the token that ended it. Empty if it has none."""
+        return self._written_and_stop(message, thinking)[0]
+
+    def own_stop(self, message: Message) -> str:
+        """The marker that ends this turn, if answers end with another."""
+        return self._written_and_stop(message, None)[1]
+
+    def drops_what_precedes(self, marker: str) -> bool:
+        """Whether an earlier answer loses all up to this marker, as it does its reasoning."""
+        text = self._after_question(ASK, ANSWER.replace(content=THOUGHT + marker + PROSE), ASK_AGAIN)
+        return PROSE in text and THOUGHT not in text
+
+    def _written_and_stop(self, message: Message, thinking: bool | None) -> tuple[str, str]:
         text = self._after_header(self._after_question(ASK, message, thinking=thinking), thinking)
         if message.calls and not SENTINEL.search(text.replace(PROSE, "")):
             answered = self._probe.round_trip(
@@ -57,16 +70,11 @@ class Turns:
             text = self._after_header(answered.partition(QUESTION)[2].partition(RESULT)[0], thinking)
         words = list(SENTINEL.finditer(text))
         if not words:
-            return ""
+            return "", ""
         ends = [place for stop in self._stops if (place := text.find(stop, words[-1].end())) >= 0]
         if ends:
-            return text[: min(ends)]
-        return self._without_last_marker(text) if self._always_stops and message.calls else text
-
-    def drops_what_precedes(self, marker: str) -> bool:
-        """Whether an earlier answer loses all up to this marker, as it does its reasoning."""
-        text = self._after_question(ASK, ANSWER.replace(content=THOUGHT + marker + PROSE), ASK_AGAIN)
-        return PROSE in text and THOUGHT not in text
+            return text[: min(ends)], ""
+        return self._split_off_stop(text) if self._always_stops and message.calls else (text, "")
 
     def _after_question(self, *messages: Message, **options: bool | None) -> str:
         return self._probe(*messages, tools=TOOLS, **options).rpartition(QUESTION)[2]
@@ -88,10 +96,10 @@ class Turns:
         return (closing or markers or [ending.strip()])[-1]
 
     @staticmethod
-    def _without_last_marker(text: str) -> str:
+    def _split_off_stop(text: str) -> tuple[str, str]:
         """A turn with calls may end with a stop token of its own, unless that closes an earlier marker."""
         last = re.search(rf"({MARKER.pattern})\s*$", text)
         if last is None or text.count(last[1]) > 1:
-            return text
+            return text, ""
         closes_one = any(last[1] in closers_of(marker) for marker in MARKER.findall(text))
-        return text if closes_one else text[: last.start()]
+        return (text, "") if closes_one else (text[: last.start()], last[1])

@@ -29,8 +29,13 @@ def with_instruction(messages: Sequence[Message], instruction: str) -> list[Mess
 
 def match_results(messages: Sequence[Message]) -> list[Message]:
     """Put results in the order of their calls, and name them: many templates show no ids."""
-    matched = []
+    matched: list[Message] = []
     for message, results in _exchanges(messages):
+        if len(results) == len(message.calls) and not _ids_pair_up(message, results):
+            ids = [f"call_{len(matched)}_{place}" for place in range(len(results))]
+            calls = (call.replace(id=id) for call, id in zip(message.calls, ids, strict=True))
+            message = message.replace(calls=tuple(calls))
+            results = [result.replace(call_id=id) for result, id in zip(results, ids, strict=True)]
         places = {call.id: place for place, call in enumerate(message.calls)}
         names = {call.id: call.name for call in message.calls}
         results.sort(key=lambda result: places.get(result.call_id or "", len(places)))
@@ -86,6 +91,12 @@ def _exchanges(messages: Iterable[Message]) -> list[Exchange]:
         else:
             exchanges.append((message, []))
     return exchanges
+
+
+def _ids_pair_up(message: Message, results: Sequence[Message]) -> bool:
+    """If ids are missing or repeated, only their order matches results to calls."""
+    ids = {call.id for call in message.calls}
+    return len(ids) == len(message.calls) and ids == {result.call_id for result in results}
 
 
 def _is_instruction(message: Message) -> bool:

@@ -22,6 +22,9 @@ class Habits(Value, frozen=True, kw_only=True):
     """It refuses two turns in a row from the same side."""
 
     lists_tools: bool = True
+    flat_tools: bool = False
+    flat_calls: bool = False
+    """Name and the rest lie at the top, not under `function`."""
     renders_calls: bool = True
     renders_results: bool = True
     parallel_calls: bool = True
@@ -33,8 +36,8 @@ class Habits(Value, frozen=True, kw_only=True):
 
     reasoning_field: ReasoningField = "reasoning_content"
     """A key of the message, or else a `thinking` part or a `thoughts` block of its content."""
-    prose_beside_reasoning: bool = True
-    """A turn with calls may have both."""
+    prose: Literal["kept", "as_reasoning", "dropped"] = "kept"
+    """What it does with text beside calls. "as_reasoning": it has a place only for reasoning there."""
     thinking_on: JsonObject = {}
     thinking_off: JsonObject = {}
     """The variables, beside `enable_thinking`, that switch reasoning."""

@@ -1,5 +1,6 @@
 """Learns a template's habits by rendering small conversations and looking for their words."""
 
+import itertools
 import re
 from collections.abc import Callable
 from typing import Any, get_args
@@ -120,9 +121,12 @@ def _learn_tools(probe: Probe) -> None:
         rendered = probe.round_trip(CALL)
         return VALUE in rendered and f"{{'{KEY}'" not in rendered and f'\\"{KEY}' not in rendered
 
-    probe.note(lists_tools=OTHER_NAME in probe(ASK, tools=TOOLS))
+    probe.note(
+        lists_tools=probe.adopt(lambda: OTHER_NAME in probe(ASK, tools=TOOLS), {}, {"flat_tools": True})
+    )
     shapes = [
-        {"null_content": null, "arguments_as_text": text} for null in (False, True) for text in (False, True)
+        {"flat_calls": flat, "null_content": null, "arguments_as_text": text}
+        for flat, null, text in itertools.product((False, True), repeat=3)
     ]
     if not (
         probe.adopt(shows_call, *shapes) or probe.adopt(lambda: VALUE in probe.round_trip(CALL), *shapes)
@@ -154,8 +158,12 @@ def _learn_reasoning(probe: Probe) -> None:
         rendered += probe.round_trip(CALL, reasoning=THOUGHT, thinking=True)
         return THOUGHT in rendered and f"'{THOUGHT}'" not in rendered and f'"{THOUGHT}"' not in rendered
 
-    if probe.adopt(shows_thought, *({"reasoning_field": field} for field in get_args(ReasoningField))):
-        probe.note(prose_beside_reasoning=bool(probe.round_trip(CALL, text=PROSE, reasoning=THOUGHT)))
+    probe.adopt(shows_thought, *({"reasoning_field": field} for field in get_args(ReasoningField)))
+    both = probe.round_trip(CALL, text=PROSE, reasoning=THOUGHT)
+    if probe.habits.renders_calls and PROSE not in both.partition(RESULT)[0]:
+        probe.note(
+            prose="as_reasoning" if THOUGHT in probe.round_trip(CALL, reasoning=THOUGHT) else "dropped"
+        )
 
 
 def _learn_switches(probe: Probe) -> None:
@@ -174,7 +182,7 @@ def _learn_efforts(probe: Probe) -> None:
         return probe(ASK, template_kwargs={**probe.habits.thinking_on, variable: level})
 
     # One that prints any word at all says nothing of the levels that its model knows.
-    accepted = ("low", "medium", "high") if RULE in prompt(RULE) else tuple(filter(prompt, EFFORTS))
+    accepted = tuple(filter(prompt, ("low", "medium", "high") if RULE in prompt(RULE) else EFFORTS))
     probe.note(effort_variable=variable, efforts=accepted)
     if accepted and not probe.habits.thinking_off:
         probe.note(thinking_off={variable: accepted[0]})

@@ -10,7 +10,7 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 def template_variables(request: Request, habits: Habits) -> JsonObject:
-    tools = [tool_definition(tool) for tool in request.tools]
+    tools = [_function(tool_definition(tool), habits.flat_tools) for tool in request.tools]
     return {
         "documents": None,
         **dict.fromkeys(habits.blank_variables, ""),
@@ -26,8 +26,7 @@ def tool_definition(tool: Tool) -> JsonObject:
     parameters = tool.parameters or {"type": "object"}
     if "properties" not in parameters:
         parameters = {**parameters, "properties": {}}
-    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
-    return {"type": "function", "function": function}
+    return {"name": tool.name, "description": tool.description, "parameters": parameters}
 
 
 def arguments_of(call: Call) -> JsonObject:
@@ -64,8 +63,8 @@ def _nearest(effort: str, accepted: tuple[str, ...]) -> str:
 
 def _message(message: Message, habits: Habits) -> JsonObject:
     text, reasoning = message.text, message.reasoning
-    if message.calls and text and reasoning and not habits.prose_beside_reasoning:
-        text, reasoning = "", f"{reasoning}\n\n{text}"
+    if message.calls and text and habits.prose == "as_reasoning":
+        text, reasoning = "", f"{reasoning}\n\n{text}".lstrip()
     entry: JsonObject = {"role": message.role, "content": text}
     if habits.content_as_parts:
         entry["content"] = [{"type": "text", "text": text}]
@@ -89,4 +88,8 @@ def _message(message: Message, habits: Habits) -> JsonObject:
 
 def _call(call: Call, habits: Habits) -> JsonObject:
     arguments = (call.arguments or "{}") if habits.arguments_as_text else arguments_of(call)
-    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+    return {"id": call.id, **_function({"name": call.name, "arguments": arguments}, habits.flat_calls)}
+
+
+def _function(fields: JsonObject, flat: bool) -> JsonObject:
+    return fields if flat else {"type": "function", "function": fields}
