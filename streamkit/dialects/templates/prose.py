@@ -12,7 +12,8 @@ class DroppedProse:
     """A tag on the name of a turn's first call shows where its calls were rendered."""
 
     def __init__(self, spelling: CallDialect) -> None:
-        self._opener = spelling.opener
+        # Some templates write the list's opening only for the first calls of a conversation.
+        self._openers = (spelling.opener, spelling.opener.removeprefix(spelling.open))
         self._tag = random_tag()
         self._texts: list[str] = []
 
@@ -20,14 +21,13 @@ class DroppedProse:
         return [self._take(message) if message.calls and message.text else message for message in messages]
 
     def put_back(self, rendered: str) -> str:
-        gap = "\n" if "\n" in self._opener else ""
         first, *rest = re.split(rf"{self._tag}(\d+)_", rendered)
         pieces = [first]
         for number, following in zip(rest[::2], rest[1::2], strict=True):
-            if pieces[-1].endswith(self._opener):
-                pieces[-1] = (
-                    pieces[-1].removesuffix(self._opener) + self._texts[int(number)] + gap + self._opener
-                )
+            opener = next(filter(pieces[-1].endswith, self._openers), "")
+            if opener:
+                prose = self._texts[int(number)] + ("\n" if "\n" in opener else "")
+                pieces[-1] = pieces[-1].removesuffix(opener) + prose + opener
             pieces.append(following)
         return "".join(pieces)
 
