@@ -1,5 +1,6 @@
 """The `streamkit` command. Each subcommand has a file of its own."""
 
+import io
 import logging
 import sys
 
@@ -29,6 +30,8 @@ for command in (serve, run, embed, parse, inspect, pipelines, replay):
 def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("streamkit").setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A narrow locale must not lose an answer.
     try:
         app()
     except StreamkitError as error:
