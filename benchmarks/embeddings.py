@@ -13,13 +13,11 @@ import random
 import shutil
 import statistics
 import subprocess
-import sys
 import time
-from contextlib import ExitStack
 from functools import partial
 
-import aiohttp
-from engine import WORDS, commands, start
+from engine import WORDS, start_servers
+from harness import STREAMKIT, Bench
 
 from streamkit import EmbeddingRequest, open_model
 from streamkit.backends.llama.hardware import usable_cores
@@ -46,8 +44,7 @@ async def over_http(session, url, model, texts):
 
 
 async def on_command_line(options, texts):
-    command = [sys.executable, "-c", "from streamkit.cli import main; main()", "embed", options.model]
-    command += ["--threads", str(options.threads)]
+    command = [*STREAMKIT, "embed", options.model, "--threads", str(options.threads)]
     lines = "\n".join(texts).encode()
     await asyncio.to_thread(subprocess.run, command, input=lines, stdout=subprocess.DEVNULL, check=True)
 
@@ -85,25 +82,18 @@ async def compare(title, ways, texts, rounds):
 
 
 async def main(options):
-    # llama-server closes a kept-alive connection that has been idle for five seconds.
-    session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(keepalive_timeout=2))
-    async with session, open_model(options.model, threads=options.threads) as model:
-        with ExitStack() as processes:
-            servers = commands(options.model, options, embeds=True)
-            urls = {name: await start(command, session, processes) for name, command in servers}
-            ways = {name: partial(over_http, session, url, options.model) for name, url in urls.items()}
-            ways = {
-                "library": partial(from_code, prebuilt(model, "embeddings")),
-                "HTTP": ways.pop("streamkit"),
-                **ways,
-            }
-            command_line = {"command line": partial(on_command_line, options)}
-            short, many = ["The cat sits on the mat."], mixed_texts(options.texts)
-            await compare("one short text", ways, short, SHORT_REPEATS)
-            await compare("one short text, from a cold start", command_line, short, options.repeat)
-            await compare(f"{len(many):,} texts of mixed length", ways | command_line, many, options.repeat)
-            slowest = await slowest_health_check(session, urls["streamkit"], ways["HTTP"](many))
-            print(f"slowest /health meanwhile{slowest * 1000:6.1f} ms")
+    async with Bench() as bench, open_model(options.model, threads=options.threads) as model:
+        urls = await start_servers(bench, options.model, options, embeds=True)
+        ways = {name: partial(over_http, bench.session, url, options.model) for name, url in urls.items()}
+        library = partial(from_code, prebuilt(model, "embeddings"))
+        ways = {"library": library, "HTTP": ways.pop("streamkit"), **ways}
+        command_line = {"command line": partial(on_command_line, options)}
+        short, many = ["The cat sits on the mat."], mixed_texts(options.texts)
+        await compare("one short text", ways, short, SHORT_REPEATS)
+        await compare("one short text, from a cold start", command_line, short, options.repeat)
+        await compare(f"{len(many):,} texts of mixed length", ways | command_line, many, options.repeat)
+        slowest = await slowest_health_check(bench.session, urls["streamkit"], ways["HTTP"](many))
+        print(f"slowest /health meanwhile{slowest * 1000:6.1f} ms")
 
 
 if __name__ == "__main__":

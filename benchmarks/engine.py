@@ -12,16 +12,12 @@ import asyncio
 import json
 import random
 import shutil
-import socket
 import statistics
-import subprocess
-import sys
 import time
-from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import aiohttp
 import jsonschema
+from harness import STREAMKIT, Bench
 
 from streamkit.backends.llama.hardware import usable_cores
 from streamkit.weights.locate import locate_gguf
@@ -115,32 +111,15 @@ class Work:
 KINDS = [name for name in vars(Work) if not name.startswith("_")]
 
 
-def commands(source, options, *, embeds):
-    path = locate_gguf(source, Path())
-    serve = [sys.executable, "-c", "from streamkit.cli import main; main()", "serve"]
-    yield "streamkit", [*serve, source, "--threads", options.threads]
+async def start_servers(bench, source, options, *, embeds):
+    """The URL of each, by name."""
+    path = await asyncio.to_thread(locate_gguf, source, Path())
+    commands = {"streamkit": [*STREAMKIT, "serve", source, "--threads", options.threads]}
     if options.llama_server:
         peer = [options.llama_server, "-m", path, "-t", options.threads, "-np", 8, "-c", 16384]
         peer += ["--embeddings"] if embeds else []
-        yield "split", [*peer, "--no-kv-unified"]
-        yield "unified", [*peer, "--kv-unified"]
-
-
-async def start(command, session, processes):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    arguments = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
-    process = await asyncio.to_thread(
-        subprocess.Popen, arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    processes.enter_context(process)
-    processes.callback(process.terminate)
-    while process.poll() is None:
-        with suppress(aiohttp.ClientError):
-            async with session.get(f"http://127.0.0.1:{port}/health", raise_for_status=True):
-                return f"http://127.0.0.1:{port}"
-        await asyncio.sleep(0.2)
-    sys.exit(f"this command failed; run it to see why: {arguments}")
+        commands |= {"split": [*peer, "--no-kv-unified"], "unified": [*peer, "--kv-unified"]}
+    return {name: (await bench.start(*each, "--host", "127.0.0.1")).url for name, each in commands.items()}
 
 
 async def compare(kind, session, urls, model, repeat):
@@ -160,14 +139,10 @@ async def main(options):
     print(f"{'work':14}{'streamkit':>10}{'llama-server':>13}{'ratio':>7}")
     for source, embeds in ((options.model, False), (options.embedding_model, True)):
         if kinds := [kind for kind in options.only if (kind == "embeddings") == embeds]:
-            with ExitStack() as processes:
-                # llama-server closes a kept-alive connection that has been idle for five seconds.
-                connector = aiohttp.TCPConnector(keepalive_timeout=2)
-                async with aiohttp.ClientSession(connector=connector) as session:
-                    servers = commands(source, options, embeds=embeds)
-                    urls = {name: await start(command, session, processes) for name, command in servers}
-                    for kind in kinds:
-                        await compare(kind, session, urls, source, options.repeat)
+            async with Bench() as bench:
+                urls = await start_servers(bench, source, options, embeds=embeds)
+                for kind in kinds:
+                    await compare(kind, bench.session, urls, source, options.repeat)
 
 
 if __name__ == "__main__":

@@ -50,6 +50,8 @@ class LlamaBackend:
         self._tokenizing = ThreadPoolExecutor(1, "streamkit-tokenize")
         self._compiling = ThreadPoolExecutor(2, "streamkit-compile")
         self._grammars = Grammars(vocabulary.pointer, sorted(vocabulary.end_tokens))
+        if profile.generates:
+            self._grammars.prepare()
 
     def close(self) -> None:
         """Returns once no thread is using the model."""
@@ -63,7 +65,11 @@ class LlamaBackend:
 
     @property
     def waiting(self) -> int:
-        return max(0, len(self._requests) - self._parallel)
+        return max(0, self._requests.total() - self.running)
+
+    @property
+    def running(self) -> int:
+        return self._worker.running
 
     async def generate(self, request: Request) -> AsyncGenerator[Event, None]:
         if not self.profile.generates:

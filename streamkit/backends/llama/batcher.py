@@ -19,6 +19,7 @@ class Batcher:
     def __init__(self, context: Context, batch_tokens: int) -> None:
         self._context, self._batch_tokens = context, batch_tokens
         self.queue: deque[Inputs] = deque()
+        self.running: set[Mailbox[bytes]] = set()
 
     def add(self, inputs: Inputs) -> None:
         self.queue.append(inputs)
@@ -38,6 +39,7 @@ class Batcher:
             readers.append(mailbox)
             if not texts:
                 self.queue.popleft()
+        self.running = set(readers)
         if slices and not self._context.evaluate(slices):
             raise BackendError("the context has no room for a batch")
         for slot, mailbox in enumerate(readers):

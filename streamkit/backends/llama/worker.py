@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -16,6 +16,10 @@ _logger = logging.getLogger("streamkit.llama")
 
 
 class Engine(Protocol[Job]):
+    @property
+    def running(self) -> Sized:
+        """The jobs that take part in steps now."""
+
     def add(self, job: Job) -> None: ...
 
     def admit(self) -> None:
@@ -69,6 +73,10 @@ class Worker(Generic[Job]):
         self._woken = threading.Event()
         self._thread = threading.Thread(target=self._run, name="streamkit-engine", daemon=True)
         self._thread.start()
+
+    @property
+    def running(self) -> int:
+        return 0 if self.failure else len(self._engine.running)
 
     @contextmanager
     def mailbox(self) -> Iterator[Mailbox[Any]]:

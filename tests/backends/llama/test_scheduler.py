@@ -157,18 +157,26 @@ async def test_random_disconnects_leave_nothing_behind(tiny):
             assert_same_greedy_output(outcome, expected[seed % 5])
 
 
+async def test_running_and_waiting_choices_are_counted(tiny):
+    async with opened(tiny, parallel=2) as backend:
+        counts, evaluate = [], context(backend).evaluate
+        context(backend).evaluate = lambda s: counts.append((backend.running, backend.waiting)) or evaluate(s)
+        await answers(backend, [continuing(noise(5, seed), max_tokens=3) for seed in range(5)])
+    assert counts[0] == (2, 3)
+
+
 async def test_a_full_queue_refuses_and_says_when_to_retry(tiny):
     async with opened(tiny, parallel=1, queue_length=1) as backend:
         held = [backend.generate(continuing(noise(5))) for _ in range(2)]
         for stream in held:
             await anext(stream)
-        assert backend.waiting == 1
+        await until(lambda: (backend.running, backend.waiting) == (0, 2))  # Nobody reads either.
         with pytest.raises(OverloadedError) as refusal:
             await answer(backend, continuing(noise(5)))
         assert refusal.value.retry_after > 0
         for stream in held:
             await stream.aclose()
-        assert backend.waiting == 0
+        assert backend.running == backend.waiting == 0
         choices = await answers(backend, [continuing(noise(5), max_tokens=2, group="g") for _ in range(128)])
         assert len(choices) == 128
 
