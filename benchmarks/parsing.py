@@ -126,9 +126,10 @@ def sglang_run(name):
         for token in tokens:
             thought, rest = thinking.parse_stream_chunk(token)
             text, calls = calling.parse_stream_chunk(rest) if rest else ("", [])
-            if thought or text:
-                delta = {"reasoning_content": thought or None, "content": text or None}
-                frames.append(build_sse_content("1", 0, "m", 0, **delta).encode())
+            if thought:
+                frames.append(build_sse_content("1", 0, "m", 0, reasoning_content=thought).encode())
+            if text:
+                frames.append(frame(content=text))
             for call in calls:
                 function = protocol.FunctionResponse(name=call.name, arguments=call.parameters)
                 frames.append(frame(tool_calls=[protocol.ToolCall(index=0, function=function)]))

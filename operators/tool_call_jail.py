@@ -19,10 +19,9 @@ def tool_call_jail(dialect: CallSpec | None = None, hold: bool = False) -> Opera
 
     def make(request: Request) -> Machine | None:
         if dialect is None:
-            found = request.dialect if request.callable_tools else request.dialect.replace(calls=None)
+            found = request.dialect.calls if request.callable_tools else None
         else:
-            calls = None if request.tool_choice.mode == "none" else given
-            found = request.dialect.replace(calls=calls, reasoning=None)
+            found = None if request.tool_choice.mode == "none" else given
         return call_machine(found, request, hold=hold)
 
     return Operator(lambda events: per_choice(events, make), "tool_call_jail")

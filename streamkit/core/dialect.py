@@ -7,7 +7,7 @@ ignore whitespace between tags and also accept the `variants`.
 """
 
 import re
-from typing import Literal
+from typing import Literal, TypeVar
 
 from streamkit.core.value import Value
 
@@ -147,6 +147,17 @@ class ReasoningDialect(_Description, frozen=True):
     def has_channels(self) -> bool:
         """Whether a turn is a series of messages, each with a header and a closing marker."""
         return bool(self.restart.strip() and (self.close or self.content_close))
+
+
+Half = TypeVar("Half", CallDialect, ReasoningDialect)
+
+
+def with_variants(dialect: Half) -> list[Half]:
+    """Every spelling that parsers accept, the canonical one first."""
+    spellings = [dialect]
+    for variant in dialect.variants:
+        spellings += with_variants(variant)
+    return spellings
 
 
 class Dialect(_Description, frozen=True):

@@ -38,7 +38,7 @@ class Parser:
             reasoning_open = bool(dialect.reasoning and dialect.reasoning.starts_open)
         request = Request(tools=tuple(tools), reasoning_open=reasoning_open)
         self._reasoning = reasoning_machine(dialect.reasoning, dialect.calls, request)
-        self._calls = call_machine(dialect, request)
+        self._calls = call_machine(dialect.calls, request)
 
     def feed(self, text: str) -> list[Event]:
         """The events that this piece completes."""
@@ -83,12 +83,11 @@ def reasoning_machine(
     return (ChannelParser if dialect.has_channels else ReasoningParser)(dialect, calls, request)
 
 
-def call_machine(dialect: Dialect, request: Request, *, hold: bool = False) -> Machine | None:
-    """With no dialect for calls, a forced call is read in immediate mode."""
+def call_machine(dialect: CallDialect | None, request: Request, *, hold: bool = False) -> Machine | None:
+    """With no dialect, a forced call is read in immediate mode."""
     parser: Machine | None = None
-    if dialect.calls:
-        if not (dialect.reasoning and dialect.reasoning.has_channels):  # Or the reasoning machine reads them.
-            parser = CallParser(dialect.calls, request)
+    if dialect:
+        parser = CallParser(dialect, request)
     elif request.tool_choice.mode == "named":
         parser = NamedCallParser(request)
     elif request.tool_choice.forced:

@@ -1,18 +1,16 @@
 """Finds a dialect: by name, from a table of settings, or by the text of a chat template."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
-from streamkit.core.dialect import CallDialect, Dialect, ReasoningDialect
+from streamkit.core.dialect import CallDialect, Dialect, Half, ReasoningDialect
 from streamkit.core.errors import ConfigError
 from streamkit.core.lookup import look_up
 from streamkit.dialects.known.calls import CALLS
 from streamkit.dialects.known.names import CALL_ALIASES, CALL_SIGNS, REASONING_ALIASES, REASONING_SIGNS
 from streamkit.dialects.known.reasoning import REASONING
-
-Half = TypeVar("Half", CallDialect, ReasoningDialect)
 
 CallSpec = str | dict[str, Any] | CallDialect
 ReasoningSpec = str | dict[str, Any] | ReasoningDialect

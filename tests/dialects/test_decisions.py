@@ -84,6 +84,22 @@ def test_an_undeclared_name_is_forwarded_only_if_marked():
     assert parsed(fenced, "xlam", tools=TOOLS) == ("", fenced, [], 0)
 
 
+def test_a_tag_mentioned_in_prose_is_not_a_call():
+    text = "Write <function=NAME> and then the arguments."
+    assert parsed(text, "qwen3_coder", tools=TOOLS) == ("", text, [], 0)
+
+
+@pytest.mark.parametrize("arguments", ['{"days": 3}', "days: 3"])
+def test_something_other_than_tags_is_not_taken_for_no_arguments(arguments):
+    text = f"<tool_call><function=tide>{arguments}</function></tool_call>"
+    assert parsed(text, "qwen3_coder", tools=TOOLS)[1:3] == ("", [("tide", arguments)])
+
+
+def test_calls_may_lie_inside_a_message():
+    text = f"<|channel|>final<|message|>So{CALL}<|return|>"
+    assert parsed(text, "hermes", "harmony", tools=TOOLS) == ("", "So", [TIDE], 1)
+
+
 def test_a_json_answer_is_released_at_its_first_key():
     assert parse('{"name": "tide", "height": 4}', "llama3_json", tools=TOOLS).calls == ()
     assert [event.text for event in Parser("llama3_json", tools=TOOLS).feed('{"story": "On')] == [

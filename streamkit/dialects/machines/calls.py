@@ -7,11 +7,11 @@ from streamkit.core.events import CallArguments, CallEnd, CallStart, Event
 from streamkit.core.request import Request
 from streamkit.dialects.ids import new_call_id
 from streamkit.dialects.machines.envelope import EnvelopeReader
-from streamkit.dialects.machines.json_arguments import JsonReader
 from streamkit.dialects.machines.layout import Spelling, closing_steps, layout_of
 from streamkit.dialects.machines.literal_arguments import LiteralReader
 from streamkit.dialects.machines.phrases import Phrases, any_of
 from streamkit.dialects.machines.scanner import Reading, Scanner
+from streamkit.dialects.machines.tag_arguments import TagReader
 from streamkit.dialects.machines.values import Shape
 
 _OBJECT = '{"name": "{name}", "parameters": {arguments}}'
@@ -97,7 +97,8 @@ class CallScanner(Scanner):
         name = head.holes.get("name", "")
         if not name or not (spelling.marked or self.knows(name)):
             return None
-        if spelling.proof and not (yield from self.look(spelling.proof, head.length)):
+        in_doubt = name not in self._tools or spelling.head.endswith("{name}")
+        if in_doubt and spelling.proof and not (yield from self.look(spelling.proof, head.length)):
             return None
         self.at += head.length
         self.start_call(name, head.holes.get("index", ""))
@@ -108,14 +109,14 @@ class CallScanner(Scanner):
         reader = spelling.reader
         if isinstance(reader, LiteralReader):
             return (yield from reader.read(self, self.argue))
-        if not isinstance(reader, JsonReader):
+        if isinstance(reader, TagReader) and (yield from reader.begins(self)):
             schema = self._tools[name].parameters if name in self._tools else None
             return (yield from reader.read(self, self.argue, Shape(schema, [schema])))
         yield from self.skip_space()
         if (yield from self.at_call_end()) and not (self.ran_out and self.cut_short):
             self.argue("{}")
             return True
-        return (yield from reader.container(self, self.argue))
+        return (yield from self.layout.json.container(self, self.argue))  # Or whatever was written instead.
 
     def _new_id(self, name: str, written_index: str) -> str:
         if self._dialect.ids != "kimi":

@@ -1,20 +1,40 @@
 """Reads formats in which a turn is a series of messages, each routed by its header."""
 
-import re
+from functools import lru_cache
 
-from streamkit.core.dialect import CallDialect, ReasoningDialect
+from streamkit.core.dialect import CallDialect, ReasoningDialect, with_variants
+from streamkit.core.markers import Markers
 from streamkit.core.request import Request
 from streamkit.dialects.machines.calls import IMMEDIATE, CallScanner
-from streamkit.dialects.machines.phrases import WORD_LIMIT, any_of
-from streamkit.dialects.machines.reasoning import frame_of
+from streamkit.dialects.machines.phrases import WORD_LIMIT, Phrases, any_of
 from streamkit.dialects.machines.scanner import Reading, Sink
+
+
+class _Frame:
+    def __init__(self, dialect: ReasoningDialect) -> None:
+        each = with_variants(dialect)
+        ends = {text.strip() for d in each for text in (d.close, d.content_close, d.restart, d.end)}
+        self.message_ends = tuple(sorted(ends - {""}))
+        self.in_message = Markers(self.message_ends)
+        self.any_message_end = any_of(*self.message_ends)
+        self.headers = Phrases(
+            row for d in each for row in ((d.open, "reasoning"), (d.content_open, "content"))
+        )
+        # What the two known headers share shows how any other begins and ends.
+        start = _shared_start(dialect.open, dialect.content_open).strip()
+        self.body_marker = _shared_start(dialect.open[::-1], dialect.content_open[::-1])[::-1]
+        self.header_starts = any_of(start, "to=") if start and len(self.body_marker) > 2 else any_of()
+        self.reasoning_channel = dialect.open.removesuffix(self.body_marker).strip()
+
+
+_frame_of = lru_cache(maxsize=256)(_Frame)
 
 
 class ChannelParser(CallScanner):
     """Reads calls too: only here is it known where a message begins. The jail passes them on."""
 
     def __init__(self, dialect: ReasoningDialect, calls: CallDialect | None, request: Request) -> None:
-        self._frame = frame_of(dialect, None)
+        self._frame = _frame_of(dialect)
         super().__init__(calls or IMMEDIATE, request, self._frame.message_ends)
         self._reads_calls = calls is not None
 
@@ -42,26 +62,20 @@ class ChannelParser(CallScanner):
 
     def _unknown_header(self) -> Reading[Sink]:
         """Such as a message to a built-in tool. Text with no header at all is content."""
-        dialect = self._frame.dialect
-        start = _shared_start(dialect.open, dialect.content_open).strip()
-        body = _shared_start(dialect.open[::-1], dialect.content_open[::-1])[::-1]
-        if not (start and len(body) > 2 and (yield from self.look(any_of(start, "to=")))):
+        frame = self._frame
+        if not (yield from self.look(frame.header_starts)):
             return self.say
-        while body not in (header := self.text[self.at : self.at + WORD_LIMIT]):
-            if len(header) == WORD_LIMIT or "\n" in header or (self.ended and not self.cut_short):
+        while True:
+            window = self.text[self.at : self.at + WORD_LIMIT]
+            header, body_marker, _ = window.partition(frame.body_marker)
+            if "\n" in header or len(header) == WORD_LIMIT:
                 return self.say
+            if body_marker or self.cut_short:
+                self.at += len(header + body_marker)
+                return self.think if frame.reasoning_channel in header else self.say
             if self.ended:
-                break
+                return self.say
             yield
-        header = header.partition(body)[0]
-        if "\n" in header:
-            return self.say
-        self.take(len(header + body))
-        return (
-            self.think
-            if re.search(re.escape(dialect.open.removesuffix(body).strip()) + r"\b", header)
-            else self.say
-        )
 
 
 def _shared_start(one: str, other: str) -> str:

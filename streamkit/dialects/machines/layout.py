@@ -5,7 +5,14 @@ import re
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from streamkit.core.dialect import CallDialect, LiteralArguments, TagArguments, fill_holes, split_holes
+from streamkit.core.dialect import (
+    CallDialect,
+    LiteralArguments,
+    TagArguments,
+    fill_holes,
+    split_holes,
+    with_variants,
+)
 from streamkit.core.markers import Markers
 from streamkit.dialects.machines.json_arguments import JsonReader
 from streamkit.dialects.machines.literal_arguments import LiteralReader
@@ -44,12 +51,12 @@ class Spelling:
 
     @cached_property
     def proof(self) -> Phrases[str] | None:
-        """What must follow a head that does not show by itself where the name ends."""
-        if not self.head.endswith("{name}"):
+        """What must follow a head that leaves in doubt where the name ends, or that it is a tool's."""
+        if isinstance(self.dialect.arguments, LiteralArguments):
             return None
         if isinstance(style := self.dialect.arguments, TagArguments):
             return any_of(first_piece(style.argument), first_piece(self.tail))
-        return any_of("{")
+        return any_of("{", first_piece(self.tail))
 
     @cached_property
     def reader(self) -> JsonReader | TagReader | LiteralReader:
@@ -64,13 +71,15 @@ class Spelling:
 
 class Layout:
     def __init__(self, dialect: CallDialect, frame_ends: tuple[str, ...]) -> None:
-        self.spellings = [Spelling(each, self) for each in _with_variants(dialect)]
+        self.spellings = [Spelling(each, self) for each in with_variants(dialect)]
         self.heads = Phrases((each.dialect.open + each.head, each) for each in self.spellings)
-        self.framing = tuple(marker for each in _with_variants(dialect) for marker in each.framing)
+        self.framing = tuple(marker for each in with_variants(dialect) for marker in each.framing)
         endings = (text for s in self.spellings for text in (s.tail, s.dialect.separator, s.dialect.close))
         self.closers = list(dict.fromkeys([*tags(*endings), *frame_ends]))
         self.any_closer = any_of(*self.closers)
-        self.triggers = {first_piece(s.dialect.opener) for s in self.spellings if s.dialect.marked}
+        openers = [s.dialect.opener for s in self.spellings if s.dialect.marked]
+        # One such as " to=" only continues a message's header.
+        self.triggers = {first_piece(opener) for opener in openers if not re.match(r" \w", opener)}
         """Text at which a call may begin in the middle of prose."""
         self.separators = {
             tag for s in self.spellings if not s.dialect.opener for tag in tags(s.dialect.separator)
@@ -94,10 +103,6 @@ def closing_steps(text: str) -> tuple[tuple[str, Phrases[str]], ...]:
     """Closing text as pieces, any of which a model may forget."""
     parts = [text] if len(split_holes(text)) > 1 else pieces(text)
     return tuple((part, any_of(part)) for part in parts)
-
-
-def _with_variants(dialect: CallDialect) -> list[CallDialect]:
-    return [dialect, *(each for variant in dialect.variants for each in _with_variants(variant))]
 
 
 def _envelope(call: str) -> Envelope | None:

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from streamkit.core.dialect import CallDialect, ReasoningDialect
+from streamkit.core.dialect import CallDialect, ReasoningDialect, with_variants
 from streamkit.core.events import Event, Reasoning
 from streamkit.core.markers import Markers
 from streamkit.core.request import Request
@@ -12,11 +12,11 @@ from streamkit.dialects.machines.phrases import Phrases, any_of
 from streamkit.dialects.machines.scanner import Reading, Scanner, after_newlines
 
 
-class Frame:
+class _Frame:
     """A reasoning dialect with its variants, ready for a parser."""
 
     def __init__(self, dialect: ReasoningDialect, calls: CallDialect | None) -> None:
-        each = _with_variants(dialect)
+        each = with_variants(dialect)
         self.dialect = dialect
         self.openers = any_of(*(d.open for d in each))
         self.closers = {d.close.strip() for d in each} - {""}
@@ -29,25 +29,9 @@ class Frame:
         )
         self.in_answer = {d: Markers([d.content_close.strip(), *self.ends]) for d in each}
         self.after_answer = Markers(self.ends)
-        self.message_ends = tuple(
-            sorted(
-                {
-                    *self.closers,
-                    *self.ends,
-                    *(text.strip() for d in each for text in (d.content_close, d.restart)),
-                }
-                - {""}
-            )
-        )
-        """In a channel format, whatever lies between messages."""
-        self.headers = Phrases(
-            header for d in each for header in ((d.open, "reasoning"), (d.content_open, "content"))
-        )
-        self.in_message = Markers(self.message_ends)
-        self.any_message_end = any_of(*self.message_ends)
 
 
-frame_of = lru_cache(maxsize=256)(Frame)
+_frame_of = lru_cache(maxsize=256)(_Frame)
 
 
 class ReasoningParser(Scanner):
@@ -55,7 +39,7 @@ class ReasoningParser(Scanner):
 
     def __init__(self, dialect: ReasoningDialect, calls: CallDialect | None, request: Request) -> None:
         super().__init__()
-        self._frame = frame_of(dialect, calls)
+        self._frame = _frame_of(dialect, calls)
         self._calls = calls
         self._request = request
         self._open = request.reasoning_open and bool(self._frame.closers)
@@ -105,7 +89,3 @@ class ReasoningParser(Scanner):
                 markers = frame.after_answer
             elif not (yield from self.skip_last(len(marker))):
                 self.say(self.take(len(marker)))
-
-
-def _with_variants(dialect: ReasoningDialect) -> list[ReasoningDialect]:
-    return [dialect, *(each for variant in dialect.variants for each in _with_variants(variant))]

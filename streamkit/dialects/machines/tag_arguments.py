@@ -36,6 +36,10 @@ class TagReader:
         self._stops = Markers(stop for stop in stops if stop.strip())
         self._verbatim_end = Markers(style.verbatim[1:] if style.verbatim else ())
 
+    def begins(self, scanner: Scanner) -> Reading[bool]:
+        """Whether an argument or the end of the call comes next, as it should."""
+        return bool((yield from scanner.look(self._after_value))) or scanner.ran_out
+
     def read(self, scanner: Scanner, sink: Sink, shape: Shape) -> Reading[bool]:
         """Read all the arguments. False if the text ended before they did."""
         sink("{")
