@@ -79,7 +79,7 @@ class Layout:
         self.any_closer = any_of(*self.closers)
         openers = [s.dialect.opener for s in self.spellings if s.dialect.marked]
         # One such as " to=" only continues a message's header.
-        self.triggers = {first_piece(opener) for opener in openers if not re.match(r" \w", opener)}
+        self.triggers = {first_piece(opener) for opener in openers if not re.match(r" \w+=", opener)}
         """Text at which a call may begin in the middle of prose."""
         self.separators = {
             tag for s in self.spellings if not s.dialect.opener for tag in tags(s.dialect.separator)
