@@ -11,6 +11,7 @@ import asyncio
 import importlib.util
 import json
 import os
+import secrets
 import shutil
 import statistics
 import sys
@@ -27,6 +28,7 @@ BODY = {
     "tools": TOOLS,
     "messages": [{"role": "user", "content": "Write area.py"}],
 }
+KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM does not start without one.
 
 
 async def start_dynamo(bench, python, rate):
@@ -49,7 +51,7 @@ async def start_litellm(bench, program, upstream):
     config = bench.write(
         "litellm.yaml", json.dumps({"model_list": [{"model_name": "m", "litellm_params": route}]})
     )
-    env = os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    env = os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MASTER_KEY": KEY}
     return await bench.start(
         program, "--config", config, "--host", "127.0.0.1", health="/health/liveliness", env=env
     )
@@ -58,7 +60,8 @@ async def start_litellm(bench, program, upstream):
 async def microseconds_per_token(bench, server, streams, rounds):
     async def client(count, body=BODY):
         for _ in range(count):
-            async with bench.session.post(f"{server.url}/v1/chat/completions", json=body) as reply:
+            url, headers = f"{server.url}/v1/chat/completions", {"Authorization": f"Bearer {KEY}"}
+            async with bench.session.post(url, json=body, headers=headers) as reply:
                 data = await reply.read()
             assert b"[DONE]" in data[-64:] and b'"error"' not in data, data[-300:]
 

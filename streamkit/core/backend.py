@@ -55,4 +55,8 @@ class Monitored(Protocol):
 
     @property
     def waiting(self) -> int:
-        """How many requests are queued."""
+        """How many sequences are queued."""
+
+    @property
+    def running(self) -> int:
+        """How many sequences are being worked on."""

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -72,10 +73,12 @@ class Monitor:
         )
         Gauge("requests_in_progress", "Requests being served", **ours).set_function(lambda: self.in_progress)
         Gauge("tasks", "Tasks in the event loop", **ours).set_function(lambda: len(asyncio.all_tasks()))
-        queue = Gauge("queue_length", "Requests waiting for the engine", ["model"], **ours)
+        queue = Gauge("queue_length", "Sequences waiting for the engine", ["model"], **ours)
+        running = Gauge("running_sequences", "Sequences in the engine", ["model"], **ours)
         for model in models:
             if isinstance(model.backend, Monitored):
-                queue.labels(model.name).set_function(_waiting_for(model.backend))
+                queue.labels(model.name).set_function(partial(getattr, model.backend, "waiting"))
+                running.labels(model.name).set_function(partial(getattr, model.backend, "running"))
 
     def record(self, visit: Visit) -> None:
         model, usage = visit.model, visit.usage
@@ -102,7 +105,3 @@ class Monitor:
             "seconds": f"{time.monotonic() - visit.began:.3f}",
         }
         log.info(" ".join(f"{name}={value}" for name, value in fields.items() if value))
-
-
-def _waiting_for(backend: Monitored) -> Callable[[], float]:
-    return lambda: backend.waiting

@@ -125,7 +125,7 @@ async def test_metrics_count_what_happened(serve_models, http):
 
 async def test_health_shows_a_failed_engine(serve_models, http):
     broken = scripted_model(name="broken")
-    broken.backend.failure, broken.backend.waiting = "out of memory", 0
+    vars(broken.backend).update(failure="out of memory", waiting=0)
     reply = await http.get(f"{await serve_models(scripted_model(), broken)}/health")
     assert reply.status == 503
     assert (await reply.json())["models"] == {

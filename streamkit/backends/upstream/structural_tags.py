@@ -9,6 +9,7 @@ from streamkit.core.constraint import (
     FreeText,
     Grammar,
     Json,
+    Members,
     OneOf,
     Pattern,
     Regex,
@@ -44,6 +45,8 @@ def _format(pattern: Pattern) -> JsonObject:
             )
         case OneOf(options):
             return {"type": "or", "elements": list(map(_format, options))}
+        case Members():
+            return _format(pattern.approximated())
         case Repeat(part, least, most):
             return {
                 "type": "repeat",
