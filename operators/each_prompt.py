@@ -18,23 +18,17 @@ async def each_prompt(
     requests: AsyncIterator[Request],
     inner: Operator[Request, Event],
     concurrency: PositiveInt = 16,
-    max_choices: PositiveInt = 2048,
 ) -> AsyncIterator[Event]:
     """Run `inner` for each prompt of a `PromptList`, number the choices through, and sum the usage."""
     async for request in requests:
-        if (
-            isinstance(request, PromptList)
-            and not 0 < len(request.prompts) * max(request.n, 1) <= max_choices
-        ):
-            raise RequestError(
-                f"the number of prompts times n must be from 1 to {max_choices}", param="prompt"
-            )
         parts = request.requests() if isinstance(request, PromptList) else [request]
         if len(parts) == 1:
             async with inner.stream(parts[0]) as events:
                 async for event in events:
                     yield event
             continue
+        if not parts:
+            raise RequestError("at least one prompt is needed", param="prompt")
         usages = []
         async with aclosing(merge(inner, [Child(part) for part in parts], concurrency)) as merged:
             async for position, event in merged:

@@ -35,6 +35,8 @@ class Block:
     head: Text | Reasoning | CallStart
     pieces: list[str] = field(default_factory=list)
     ended: bool = False
+    cut_off: bool = False
+    """Whether a limit or a filter ended it."""
 
     @property
     def text(self) -> str:
@@ -43,7 +45,7 @@ class Block:
     def arguments(self) -> JsonObject | None:
         """None if the call was cut off, or is not a JSON object."""
         try:
-            return msgspec.json.decode(self.text.strip() or "{}", type=JsonObject)
+            return msgspec.json.decode(self.text, type=JsonObject)
         except (ValueError, RecursionError):
             return None
 
@@ -118,6 +120,7 @@ class BlockEncoder(ABC):
                 self.finish = event
                 for block in self.blocks:
                     block.ended = True
+                    block.cut_off = block is self.blocks[-1] and event.reason in ("length", "content_filter")
             case Logprobs(tokens):
                 self.logprobs += tokens
             case Usage():
@@ -132,8 +135,11 @@ class BlockEncoder(ABC):
 
     def _advance(self) -> Iterator[Frame]:
         while self._open is None or self._open.ended:
-            if self._open is not None:
-                yield from self.close(self._open)
+            if (block := self._open) is not None:
+                if type(block.head) is CallStart and not (block.text or block.cut_off):
+                    block.pieces.append("{}")
+                    yield from self.delta(block, "{}")
+                yield from self.close(block)
                 self._open = None
             if self._opened == len(self.blocks):
                 return

@@ -10,6 +10,7 @@ from streamkit.core.request import Prompt
 from streamkit.protocols.openai import GenerationBody
 
 DEFAULT_MAX_TOKENS = 16
+MAX_COMPLETIONS = 2048
 
 
 class CompletionsBody(GenerationBody):
@@ -26,12 +27,16 @@ class CompletionsBody(GenerationBody):
         if self.best_of not in (None, 1, self.n):
             raise RequestError("best_of is not supported: ask for n choices with logprobs", param="best_of")
         request = self.request("completions", logprobs=self.logprobs)
-        return PromptList(prompts=_prompts(self.prompt), echo=self.echo, **msgspec.structs.asdict(request))
+        return PromptList(
+            prompts=_prompts(self.prompt, self.n), echo=self.echo, **msgspec.structs.asdict(request)
+        )
 
 
-def _prompts(given: Any) -> tuple[Prompt, ...]:
+def _prompts(given: Any, n: int) -> tuple[Prompt, ...]:
     """pydantic would describe every wrong item in each of four readings, and there may be millions."""
     several = isinstance(given, list) and given and type(given[0]) is not int
+    if several and len(given) * max(n, 1) > MAX_COMPLETIONS:
+        raise RequestError(f"the number of prompts times n must be at most {MAX_COMPLETIONS}", param="prompt")
     return tuple(map(_prompt, given if several else [given]))
 
 

@@ -80,7 +80,7 @@ class _EventEncoder(BlockEncoder):
         yield _frame("message_start", message=self._head | empty)
 
     def open(self, block: Block) -> Iterator[Frame]:
-        empty = _write_block(Block(block.index, block.head))
+        empty = _write_block(Block(block.index, block.head, ["{}"] if type(block.head) is CallStart else []))
         yield _frame("content_block_start", index=block.index, content_block=empty)
 
     def delta(self, block: Block, text: str) -> Iterable[Frame]:

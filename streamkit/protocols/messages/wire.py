@@ -188,7 +188,9 @@ class MessagesBody(SamplingBody):
         return Request(
             model=self.model,
             messages=tuple(messages),
-            continue_final_message=bool(messages) and messages[-1].role == "assistant",
+            continue_final_message=bool(messages)
+            and messages[-1].role == "assistant"
+            and not messages[-1].calls,
             tools=self._tools(),
             tool_choice=self.tool_choice.neutral(),
             parallel_tool_calls=not self.tool_choice.disable_parallel_tool_use,

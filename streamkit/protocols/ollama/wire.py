@@ -10,7 +10,7 @@ from streamkit.core.errors import RequestError
 from streamkit.core.request import Call, Image, Message, Origin, Prompt, Request, Role
 from streamkit.core.value import JsonObject
 from streamkit.protocols.base import Body
-from streamkit.protocols.chat.wire import CalledFunction, FunctionTool
+from streamkit.protocols.chat.wire import FunctionTool, PastCall
 from streamkit.protocols.openai import SamplingBody
 from streamkit.protocols.turns import arguments_text, content_of
 
@@ -63,11 +63,6 @@ class OllamaBody(Body):
         if self.system and messages[0].role != "system":
             return (Message("system", self.system), *messages)
         return tuple(messages)
-
-
-class PastCall(Body):
-    id: str = ""
-    function: CalledFunction
 
 
 class ChatMessage(Body):

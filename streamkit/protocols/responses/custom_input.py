@@ -18,7 +18,11 @@ _CHARACTERS = re.compile(
     re.VERBOSE,
 )
 _LONGEST_ESCAPE = 12
-_unescape = json.JSONDecoder(strict=False).decode
+_decode = json.JSONDecoder(strict=False).decode
+
+
+def _unescaped(characters: str) -> str:
+    return str(_decode(f'"{characters}"'))
 
 
 class InputReader:
@@ -44,8 +48,7 @@ class InputReader:
         end = match.end() if (match := _CHARACTERS.match(held)) else 0
         self._held = held[end:]
         self._stopped = len(self._held) >= _LONGEST_ESCAPE
-        text: str = _unescape(f'"{held[:end]}"')
-        return text
+        return _unescaped(held[:end])
 
 
 def whole_input(arguments: str, parsed: JsonObject | None) -> str:
@@ -58,5 +61,5 @@ def whole_input(arguments: str, parsed: JsonObject | None) -> str:
     if opening and (inside := _CHARACTERS.match(arguments, opening.end())):
         rest = arguments[inside.end() :]
         if _CLOSING.fullmatch(rest) or re.fullmatch(rf"(?:\\u?{_HEX}{{0,4}}){{0,2}}", rest):
-            return InputReader().feed(arguments)
+            return _unescaped(inside[0])
     return arguments

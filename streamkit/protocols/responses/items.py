@@ -33,16 +33,16 @@ class Item(ABC):
     @abstractmethod
     def delta(self, text: str) -> JsonObject | None: ...
 
-    def close(self, *, cut_off: bool) -> Iterable[JsonObject]:
+    def close(self) -> Iterable[JsonObject]:
         yield from self._ending()
-        self.status = "completed" if self._is_complete(cut_off) else "incomplete"
+        self.status = "completed" if self._is_complete() else "incomplete"
         yield {"type": "response.output_item.done", "output_index": self.block.index, "item": self.written()}
 
     @abstractmethod
     def _ending(self) -> Iterable[JsonObject]: ...
 
-    def _is_complete(self, cut_off: bool) -> bool:
-        return not cut_off
+    def _is_complete(self) -> bool:
+        return not self.block.cut_off
 
 
 class _PartItem(Item):
@@ -136,8 +136,8 @@ class FunctionCallItem(Item):
         whole = {"name": self._identity["name"], "arguments": self.block.text}
         yield {"type": "response.function_call_arguments.done", **self.place, **whole}
 
-    def _is_complete(self, cut_off: bool) -> bool:
-        return self.block.arguments() is not None and (bool(self.block.text) or not cut_off)
+    def _is_complete(self) -> bool:
+        return self.block.arguments() is not None
 
 
 class CustomCallItem(FunctionCallItem):

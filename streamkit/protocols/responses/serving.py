@@ -101,8 +101,7 @@ class _EventEncoder(BlockEncoder):
         return () if event is None else (self._frame(event),)
 
     def close(self, block: Block) -> Iterable[Frame]:
-        cut_off = block is self.blocks[-1] and self.finish.reason in _INCOMPLETE
-        return map(self._frame, self._items[-1].close(cut_off=cut_off))
+        return map(self._frame, self._items[-1].close())
 
     def flush(self) -> Iterator[Frame]:
         response = self.body()

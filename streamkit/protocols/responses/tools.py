@@ -74,6 +74,7 @@ class Toolbox:
         self.echo: list[JsonObject] = []
         """The tools on offer, as a response lists them."""
         self._declared: dict[str, tuple[str, ClientTool]] = {}
+        self._by_own_name: dict[str, str] = {}
 
     def add(self, tools: Iterable[JsonObject], at: str, *, only_new: bool = False) -> None:
         for position, given in enumerate(tools):
@@ -98,20 +99,23 @@ class Toolbox:
                 neutral = neutral.replace(description=f"{neutral.description}\n\n{about}".lstrip())
             self.tools.append(neutral)
             self._declared[name] = namespace.name if namespace else "", tool
+            self._by_own_name.setdefault(tool.name, name)
         return tool
 
     def choice(self, chosen: ChosenTools) -> ToolChoice:
         if chosen.type in _CLIENT_TYPES:
-            return ToolChoice.named(flat_name(chosen.namespace, chosen.name))
-        names = tuple(name for tool in chosen.tools for name in self._names(tool))
+            return ToolChoice.named(self._name_of(chosen))
+        namespaces = {tool.name for tool in chosen.tools if tool.type == "namespace"}
+        names = [self._name_of(tool) for tool in chosen.tools if tool.type in _CLIENT_TYPES]
+        names += [name for name, (namespace, _) in self._declared.items() if namespace in namespaces]
         if chosen.type == "allowed_tools" and (names or chosen.mode == "auto"):
-            return ToolChoice(chosen.mode, names) if names else ToolChoice("none")
+            return ToolChoice(chosen.mode, tuple(dict.fromkeys(names))) if names else ToolChoice("none")
         raise RequestError("tool_choice: only a function or custom tool can be chosen", param="tool_choice")
 
-    def _names(self, tool: ChosenTool) -> list[str]:
-        if tool.type == "namespace":
-            return [name for name, (namespace, _) in self._declared.items() if namespace == tool.name]
-        return [flat_name(tool.namespace, tool.name)] if tool.type in _CLIENT_TYPES else []
+    def _name_of(self, tool: ChosenTool) -> str:
+        """The published API has no field for the namespace here, so a tool's own name will do."""
+        name = flat_name(tool.namespace, tool.name)
+        return name if name in self._declared else self._by_own_name.get(name, name)
 
     def identify(self, name: str) -> JsonObject:
         """The fields by which the client knows what the model called."""
