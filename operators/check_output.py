@@ -34,7 +34,8 @@ async def check_output(events: AsyncIterator[Event]) -> AsyncIterator[Event]:
                 # Even a short answer can keep a schema busy, and the first check imports jsonschema.
                 fault = await anyio.to_thread.run_sync(answer.fault, abandon_on_cancel=True)
                 if fault:
-                    raise BackendError(f"the model's output is not valid: {fault}", code="invalid_output")
+                    message = f"the model's output is not valid: {fault}"
+                    raise BackendError(message, status=502, code="invalid_output")
         yield event
 
 

@@ -72,7 +72,28 @@ class Repeat(Value, frozen=True, tag=True):
     most: int | None = None
 
 
-Pattern = OutputFormat | Fixed | FreeText | Series | OneOf | Repeat
+class Members(Value, frozen=True, tag=True):
+    """The members of an object, in any order and each at most once, with a separator between."""
+
+    required: tuple["Pattern", ...] = ()
+    optional: tuple["Pattern", ...] = ()
+    separator: str = ""
+    unlisted: "Pattern | None" = None
+    """A further member, which may come any number of times."""
+
+    def approximated(self) -> "Pattern":
+        """For an engine that cannot permute: the required ones first, and then the rest, perhaps twice."""
+        separator = Fixed(self.separator)
+        others = (*self.optional, *filter(None, [self.unlisted]))
+        most = None if self.unlisted else len(others)
+        more = (Repeat(Series((separator, OneOf(others))), 0, most),) if others else ()
+        if self.required:
+            first, *rest = self.required
+            return Series((first, *(Series((separator, member)) for member in rest), *more))
+        return Repeat(Series((OneOf(others), *more)), 0, 1) if others else Fixed("")
+
+
+Pattern = OutputFormat | Fixed | FreeText | Series | OneOf | Repeat | Members
 
 
 class Constraint(Value, frozen=True):

@@ -15,14 +15,28 @@ import msgspec
 from streamkit.backends.llama.grammar_lark import LIMITS, LarkWriter, fault_in
 from streamkit.backends.llama.grammar_schema import approximations
 from streamkit.backends.llama.grammar_tokens import TokenTable
-from streamkit.core.constraint import Constraint, Fixed, FreeText, Json, OneOf, Pattern, Repeat, Series
+from streamkit.core.constraint import (
+    Constraint,
+    Fixed,
+    FreeText,
+    Json,
+    Members,
+    OneOf,
+    Pattern,
+    Repeat,
+    Series,
+)
 from streamkit.core.errors import RequestError
 from streamkit.core.value import JsonObject
+from streamkit.dialects.known.calls import CALLS
+from streamkit.dialects.known.reasoning import REASONING
 
 _CACHED_GRAMMARS = 64
 _CACHED_TOKENIZERS = 8
 _MAX_MESSAGE = 500
 _SIGNS = {"pattern": "regex", "$ref": "Resource|Pointer|Anchor|reference"}
+_KNOWN_MARKERS = msgspec.json.encode([CALLS, REASONING]).decode()
+"""Each set of markers needs a tokenizer. Counting these always lets one serve nearly every pattern."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,10 @@ class Grammars:
         self._table = functools.cache(lambda: TokenTable(vocab, end_tokens))
         self._tokenizer = functools.lru_cache(_CACHED_TOKENIZERS)(lambda m: self._table().tokenizer(m))
         self._compiled = functools.lru_cache(_CACHED_GRAMMARS)(self._matcher_or_refusal)
+
+    def prepare(self) -> None:
+        """Read the vocabulary now. llguidance holds the GIL meanwhile, so it is best done before serving."""
+        self.matcher(Constraint(Fixed("")))
 
     def matcher(self, constraint: Constraint) -> llguidance.LLMatcher | None:
         """A fresh matcher, or None for an undemanded constraint that cannot be enforced. It blocks."""
@@ -57,7 +75,7 @@ class Grammars:
             return error.message
 
     def _compile(self, pattern: Pattern) -> llguidance.LLMatcher:
-        fixed = "\0".join(set(_fixed_texts(pattern)))
+        fixed = "\0".join({_KNOWN_MARKERS, *_fixed_texts(pattern)})
         with self._lock:
             table = self._table()
             markers = frozenset(text for text in table.controls if text in fixed)
@@ -132,3 +150,6 @@ def _fixed_texts(pattern: Pattern) -> Iterator[str]:
                 waiting += parts
             case Repeat(inner):
                 waiting.append(inner)
+            case Members(required, optional, separator, unlisted):
+                yield separator
+                waiting += [*required, *optional, *filter(None, [unlisted])]

@@ -18,6 +18,7 @@ from streamkit.core.constraint import (
     FreeText,
     Grammar,
     Json,
+    Members,
     OneOf,
     Pattern,
     Regex,
@@ -29,6 +30,7 @@ from streamkit.core.value import JsonObject
 
 _ANYTHING = "/(?s:.*)/"
 _MOST_SPELLED_OUT = 128
+_PARAMETER_BITS = 64
 LIMITS = llguidance.LLParserLimits(max_items_in_row=20_000, step_max_items=500_000, verbose_errors=False)
 
 
@@ -54,10 +56,11 @@ class LarkWriter:
         self._schema_of = schema_of
         self._rules: dict[tuple[str, str], str] = {}
         self._written: dict[int, tuple[Pattern, str]] = {}
+        self._parametric: list[str] = []
         self._subgrammars: list[JsonObject] = []
 
     def grammar(self, pattern: Pattern) -> str:
-        lines = [f"start: {self._write(pattern)}"]
+        lines = [f"start: {self._write(pattern)}", *self._parametric]
         lines += [f"{name}{options}: {body}" for (body, options), name in self._rules.items()]
         return json.dumps({"grammars": [{"lark_grammar": "\n".join(lines)}, *self._subgrammars]})
 
@@ -92,6 +95,30 @@ class LarkWriter:
                 return self._rule(" | ".join(map(self._write, options)))
             case Repeat(part, least, most):
                 return self._rule("" if most == 0 else f"{self._write(part)}{{{least},{most or ''}}}")
+            case Members():
+                return self._members(pattern)
+
+    def _members(self, pattern: Members) -> str:
+        """A parametric rule, whose bits say which members have been written."""
+        listed = [self._write(member) for member in (*pattern.required, *pattern.optional)]
+        if len(listed) > _PARAMETER_BITS or not listed:
+            return self._write(pattern.approximated())
+        unlisted = [self._write(pattern.unlisted)] if pattern.unlisted else []
+        separator = self._write(Fixed(pattern.separator))
+        rest = f"m{len(self._parametric)}"
+        first = [f"{member} {rest}::{hex(1 << bit)}" for bit, member in enumerate(listed)]
+        first += [f"{member} {rest}::0x0" for member in unlisted]
+        later = [
+            f"{separator} {m} {rest}::set_bit({bit}) %if bit_clear({bit})" for bit, m in enumerate(listed)
+        ]
+        later += [f"{separator} {member} {rest}::_" for member in unlisted]
+        if pattern.required:
+            later.append(f'"" %if is_ones([0:{len(pattern.required)}])')
+        else:
+            first.append('""')
+            later.append('""')
+        self._parametric.append(f"{rest}::_: {' | '.join(later)}")
+        return self._rule(" | ".join(first))
 
     def _free_text(self, pattern: FreeText) -> str:
         closing = self._write(Fixed(pattern.until))

@@ -60,7 +60,7 @@ def _restated(node: JsonObject) -> JsonObject:
     if node.get("unevaluatedProperties") is False and not node.keys() & {*_COMBINATORS, "$ref", "if"}:
         node.setdefault("additionalProperties", False)
     names = as_dict(node.get("propertyNames"))
-    if "pattern" in names and not node.keys() & {"properties", "patternProperties"}:
+    if isinstance(names.get("pattern"), str) and not node.keys() & {"properties", "patternProperties"}:
         node["patternProperties"] = {names["pattern"]: node.get("additionalProperties", True)}
         node["additionalProperties"] = False
     if node.get("uniqueItems") is True and (values := as_list(as_dict(node.get("items")).get("enum"))):

@@ -1,14 +1,13 @@
 """Joins patterns, leaving out whatever is empty."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from streamkit.core.constraint import Fixed, OneOf, Pattern, Regex, Repeat, Series
 from streamkit.core.dialect import split_holes
 
 NOTHING = Fixed("")
 ANY_KEY = Regex(r"[\w.$-]{1,64}")
-_MOST_GAPS = 4
 
 
 def series(*parts: Pattern | str) -> Pattern:
@@ -35,30 +34,6 @@ def listed(item: Pattern, separator: str, least: int = 0, most: int | None = Non
         return repeat(item, least, most)
     some = series(item, repeat(series(separator, item), max(least - 1, 0), most and most - 1))
     return some if least else optional(some)
-
-
-def members(
-    required: Sequence[Pattern],
-    others: Sequence[Pattern],
-    unlisted: Pattern | None,
-    separator: str,
-    *,
-    nested: bool,
-) -> Pattern:
-    """The required members of an object in order, and the others in any order around them.
-
-    A model that reaches for a later argument first can then still go back for the one it skipped.
-    """
-    other = one_of([*others, *filter(None, [unlisted])])
-    most = None if unlisted else len(others)
-    if not required:
-        return listed(other, separator, 0, most)
-    before, after = repeat(series(other, separator), 0, most), repeat(series(separator, other), 0, most)
-    # Every gap repeats the others, and nesting multiplies that.
-    between = NOTHING if nested or len(required) > _MOST_GAPS else after
-    return series(
-        before, required[0], *(series(between, separator, member) for member in required[1:]), after
-    )
 
 
 def filled(spelling: str, **holes: Pattern) -> Pattern:

@@ -1,24 +1,38 @@
 """The calls that a request allows, in one spelling of the model's dialect."""
 
+import json
 import re
 from collections.abc import Callable
 
-from streamkit.core.constraint import Choices, Json, Pattern, Regex
+from streamkit.core.constraint import Choices, Json, Members, Pattern, Regex
 from streamkit.core.dialect import Arguments, CallDialect, JsonArguments, TagArguments, split_holes
 from streamkit.core.request import Request, Tool
 from streamkit.core.schemas import detached
 from streamkit.core.value import JsonObject
 from streamkit.dialects.grammars.building import escaped, filled, one_of, repeat, series
 from streamkit.dialects.grammars.literals import pairs
-from streamkit.dialects.grammars.shapes import Shape, arguments_schema
+from streamkit.dialects.grammars.shapes import ANNOTATIONS, Shape, arguments_schema
 from streamkit.dialects.grammars.tags import elements
 
 _MOST_SPELLINGS = 8
 """Each spelling repeats every tool, and dialects list the likely ones first."""
+_MOST_PERMUTED = 64
 _CALL_TAG = re.compile(r".*?(?:tool|call|function|action|python)[^<>\[\]\n]*[>\]]", re.IGNORECASE)
 _INDEX = Regex("[0-9]{1,4}")
 _MISTRAL_ID = Regex("[A-Za-z0-9]{9}")
 _ANY_ID = Regex(r"[\w.:-]{1,64}")
+_PLAIN_OBJECT = frozenset(
+    {
+        "type",
+        "properties",
+        "required",
+        "additionalProperties",
+        "$defs",
+        "definitions",
+        "$schema",
+        *ANNOTATIONS,
+    }
+)
 LEADING_SPACE = r"[ \n]{0,4}"
 
 
@@ -92,9 +106,27 @@ def head_of(spelling: CallDialect, tool: Tool) -> str:
 
 def _arguments(style: Arguments, shape: Shape) -> Pattern:
     if isinstance(style, JsonArguments):
-        return shape.json(compact=style.compact)
+        return _json_object(shape, style.compact)
     objects = [a for a in shape.alternatives() if a.type == "object" and "const" not in a.schema] or [shape]
     return one_of(elements(style, o) if isinstance(style, TagArguments) else pairs(style, o) for o in objects)
+
+
+def _json_object(shape: Shape, compact: bool) -> Pattern:
+    """A schema's grammar fixes the order of keys, so a model would lose an optional one that it put off."""
+    if not shape.schema.keys() <= _PLAIN_OBJECT or shape.unlisted():
+        return shape.json(compact=compact)
+    required, others = shape.properties()
+    if not others or not 1 < len(required) + len(others) <= _MOST_PERMUTED:
+        return shape.json(compact=compact)
+    space = "" if compact else " "
+
+    def member(key: str, value: Shape) -> Pattern:
+        return series(
+            Choices((json.dumps(key, ensure_ascii=False),)), ":" + space, value.json(compact=compact)
+        )
+
+    groups = (tuple(map(member, group, group.values())) for group in (required, others))
+    return series("{", Members(next(groups), next(groups), "," + space), "}")
 
 
 def bare_calls(request: Request) -> Json:

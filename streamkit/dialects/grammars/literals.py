@@ -1,8 +1,8 @@
 """Arguments as Python's or Gemma's literals."""
 
-from streamkit.core.constraint import Choices, Pattern, Regex
+from streamkit.core.constraint import Choices, Members, Pattern, Regex
 from streamkit.core.dialect import LiteralArguments
-from streamkit.dialects.grammars.building import ANY_KEY, listed, members, one_of, series
+from streamkit.dialects.grammars.building import ANY_KEY, listed, one_of, series
 from streamkit.dialects.grammars.shapes import Shape
 from streamkit.dialects.writing import literal_key, literal_text
 
@@ -24,7 +24,7 @@ def pairs(style: LiteralArguments, shape: Shape) -> Pattern:
     any_key = Regex(f"'{ANY_KEY.pattern}'|\"{ANY_KEY.pattern}\"") if as_dict else ANY_KEY
     extra = shape.unlisted()
     unlisted = series(any_key, assign, _value(style, extra)) if extra else None
-    return members(required, others, unlisted, style.separator, nested=shape.depth > 0)
+    return Members(tuple(required), tuple(others), style.separator, unlisted)
 
 
 def _key(style: LiteralArguments, key: str, *, quoted: bool) -> Pattern:

@@ -10,6 +10,7 @@ from streamkit.core.schemas import as_dict, as_list, detached, lists_all_keys, t
 from streamkit.core.value import JsonObject
 
 ALL_TYPES = ("string", "number", "boolean", "null", "object", "array")
+ANNOTATIONS = ("title", "description", "default", "examples", "$comment")
 _MOST_BRANCHES = 16
 _MOST_DEPTH = 3
 _MOST_NESTED_VALUES = 100
@@ -49,7 +50,9 @@ class Shape:
 
     def json(self, *, compact: bool = False) -> Json:
         root, name, demanded = self.source.root, self.source.name, self.source.demanded
-        schema = root if self.schema is root else detached(root, self.schema)
+        # Without their annotations most values have the same few schemas, which are compiled once.
+        bare = {keyword: value for keyword, value in self.schema.items() if keyword not in ANNOTATIONS}
+        schema = root if self.schema is root else detached(root, bare)
         return Json(schema, name, demanded=demanded, compact=compact)
 
     def alternatives(self) -> list["Shape"]:

@@ -1,8 +1,8 @@
 """Arguments as one element each, in which strings are raw text."""
 
-from streamkit.core.constraint import Choices, FreeText, Pattern
+from streamkit.core.constraint import Choices, FreeText, Members, Pattern
 from streamkit.core.dialect import TagArguments, split_holes
-from streamkit.dialects.grammars.building import ANY_KEY, filled, listed, members, one_of, series
+from streamkit.dialects.grammars.building import ANY_KEY, filled, listed, one_of, series
 from streamkit.dialects.grammars.shapes import Shape
 from streamkit.dialects.writing import element_text
 
@@ -15,7 +15,7 @@ def elements(style: TagArguments, shape: Shape) -> Pattern:
     )
     extra = shape.unlisted()
     unlisted = _element(style, ANY_KEY, extra) if extra else None
-    return members(required, others, unlisted, style.separator, nested=shape.depth > 0)
+    return Members(tuple(required), tuple(others), style.separator, unlisted)
 
 
 def _element(style: TagArguments, key: Pattern, shape: Shape) -> Pattern:

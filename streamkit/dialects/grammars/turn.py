@@ -25,7 +25,12 @@ class _Turn:
         self._request = request
         self._frame = frame = request.dialect.reasoning or ReasoningDialect()
         dialect = request.dialect.calls
-        self._spellings = spellings(dialect, in_prose=not frame.restart) if dialect and request.tools else []
+        # A marker that begins the content too cannot commit the model to a call.
+        shared = dialect is not None and dialect.marked and trigger(dialect) in frame.content_open
+        self._has_headers = bool(frame.restart) or shared
+        self._spellings = (
+            spellings(dialect, in_prose=not self._has_headers) if dialect and request.tools else []
+        )
         self._calls = Calls(request, dialect) if dialect and request.callable_tools else None
         self._in_content = request.continue_final_message and not request.reasoning_open
         self._free = not request.tool_choice.forced and request.output is None
@@ -36,7 +41,7 @@ class _Turn:
         if not self._free:
             answer = self._shaped_answer()
         else:
-            answer = self._messages() if self._frame.restart else self._prose()
+            answer = self._messages() if self._has_headers else self._prose()
         if self._request.reasoning_open and self._frame.close:
             return self._after_reasoning([(NOTHING, self._frame)], answer)
         if self._blocks:
@@ -45,12 +50,12 @@ class _Turn:
 
     def _opening(self, block: ReasoningDialect) -> Pattern:
         # Where free text competes with the marker, they must part ways within one regex.
-        competes = self._free and not self._frame.restart
+        competes = self._free and not self._has_headers
         return Regex(LEADING_SPACE + escaped(block.open.lstrip())) if competes else series(block.open)
 
     def _after_reasoning(self, blocks: list[tuple[Pattern, ReasoningDialect]], answer: Pattern) -> Pattern:
         budget = self._request.reasoning_budget
-        gap = series(self._frame.restart) if self._frame.restart or self._free else _GAP
+        gap = series(self._frame.restart) if self._has_headers or self._free else _GAP
         calls = self._calls if self._frame.closed_by_calls else None
         enders = [self._frame.restart, *(frame.close for frame in (self._frame, *self._frame.variants))]
         enders += [trigger(calls.dialect)] if calls else []
@@ -120,7 +125,7 @@ class _Turn:
         return messages
 
     def _content_close(self, frame: ReasoningDialect) -> str:
-        return frame.content_close or (frame.close if frame.restart else "")
+        return frame.content_close or (frame.close if self._has_headers else "")
 
 
 def _ends_plainly(spelling: CallDialect) -> bool:

@@ -4,7 +4,17 @@ import jsonschema
 import numpy as np
 import pytest
 
-from streamkit.core.constraint import Choices, Constraint, Fixed, FreeText, Grammar, Json, Regex, Series
+from streamkit.core.constraint import (
+    Choices,
+    Constraint,
+    Fixed,
+    FreeText,
+    Grammar,
+    Json,
+    Members,
+    Regex,
+    Series,
+)
 from streamkit.core.errors import RequestError
 from tests.dialects.grammars.vocabulary import KINDS, vocabulary
 
@@ -147,3 +157,13 @@ def test_an_odd_schema_is_relaxed_alone():
 def test_matchers_from_the_cache_start_afresh():
     assert after(Choices(("ab", "cd")), "a")
     assert accepts(Choices(("ab", "cd")), "cd")
+
+
+@pytest.mark.parametrize("spare", [0, 70])
+def test_members_and_their_approximation_agree_on_the_usual_order(spare):
+    optional = (Fixed("b"), *(Fixed(f"c{n}") for n in range(spare)))
+    members = Members((Fixed("a"),), optional, ",", Fixed("x"))
+    for pattern in (members, members.approximated()):
+        texts = ["a", "a,b", "a,x,b,x", "b", "a,", "a,a"]
+        assert [text for text in texts if accepts(pattern, text)] == texts[:3]
+    assert accepts(Members(), "")

@@ -88,8 +88,8 @@ def test_whatever_a_forced_grammar_allows_parses_to_valid_calls(name):
     dialect, random = dialect_of(name), np.random.default_rng(0)
     forced = constraint(dialect, "required", reasoning_budget=4)
     example = "".join(write_turn(dialect, calls=[call]) for call in GOOD)
-    # A raw string that holds the start of another call cannot be told from one.
-    rare = dialect.calls.opener + dialect.reasoning.restart
+    # A raw string that holds the end of its call cannot be told from one that was left unclosed.
+    rare = dialect.calls.open + dialect.calls.call + dialect.calls.close + dialect.reasoning.restart
     samples = [vocabulary("control").sample(forced, random, example, rare) for _ in range(4)]
     assert any(samples)
     for text in filter(None, samples):
@@ -101,6 +101,16 @@ def test_whatever_a_forced_grammar_allows_parses_to_valid_calls(name):
             assert violation(tool.parameters or {"const": {}}, json.loads(call.arguments)) is None, text
 
 
+@pytest.mark.parametrize("name", ["hermes", "qwen3_coder", "pythonic", "gemma4"])
+def test_arguments_come_in_any_order_but_only_once(name):
+    dialect, words = dialect_of(name), vocabulary("control")
+    arguments = '{"code": "ab", "days": 3, "live": null, "port": "Oban"}'
+    text = write_turn(dialect, calls=[Call("a", "tide", arguments)])
+    assert words.accepts(constraint(dialect), text)
+    twice = write_turn(dialect, calls=[Call("a", "tide", arguments.replace('"live": null', '"kode": "ab"'))])
+    assert not words.accepts(constraint(dialect), twice.replace("kode", "code"))
+
+
 @pytest.mark.parametrize("name", REASONING)
 def test_a_format_starts_after_the_reasoning(name):
     dialect, random = table.dialect(None, name), np.random.default_rng(0)
@@ -110,3 +120,13 @@ def test_a_format_starts_after_the_reasoning(name):
     for _ in range(8):
         text = vocabulary("control").sample(shaped, random, write_turn(dialect, "{}", reasoning="a"))
         assert parse(text, dialect).text in ('{"at": "pier"}', '{"at": "buoy"}'), text
+
+
+def test_a_marker_that_also_begins_content_does_not_force_a_call():
+    dialect = table.dialect(
+        {"call": "<|start|>{name}<|message|>{arguments}<|end|>"},
+        {"content_open": "<|start|><|channel|>", "content_close": "<|end|>"},
+    )
+    text = write_turn(dialect, "Low tide.")
+    assert vocabulary("control").accepts(constraint(dialect), text)
+    assert vocabulary("control").accepts(constraint(dialect), text + write_turn(dialect, calls=GOOD))
