@@ -12,6 +12,7 @@ from streamkit.core.errors import BackendError
 
 Item = TypeVar("Item")
 Job = TypeVar("Job", contravariant=True)
+_IDLE_SECONDS = 0.25
 _logger = logging.getLogger("streamkit.llama")
 
 
@@ -71,7 +72,7 @@ class Worker(Generic[Job]):
         self._open: set[Mailbox[Any]] = set()
         self._filled: set[Mailbox[Any]] = set()
         self._woken = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="streamkit-engine", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="streamkit-worker", daemon=True)
         self._thread.start()
 
     @property
@@ -103,21 +104,33 @@ class Worker(Generic[Job]):
         self._thread.join()
 
     def _run(self) -> None:
-        try:
-            while not self.failure:
-                while self._arrivals:
-                    self._engine.add(self._arrivals.popleft())
-                self._engine.admit()
-                self._notify()  # Before the step, which may be long.
-                if not self._engine.step():
-                    self._woken.wait()
-                    self._woken.clear()
-        except BaseException as error:  # A panic in llguidance is not an Exception.
-            _logger.exception("the engine failed")
-            self.failure = f"the engine failed: {error}"
+        # OpenMP keeps helpers for a thread until it ends. Once it has more helpers than cores they stop
+        # spinning, which slows every model in the process. So each busy spell gets a thread of its own.
+        while not self.failure:
+            self._woken.wait()
+            spell = threading.Thread(target=self._work_until_idle, name="streamkit-engine")
+            spell.start()
+            spell.join()
         for mailbox in self._open.copy():
             mailbox.fail(BackendError(self.failure, status=503))
         self._notify()
+
+    def _work_until_idle(self) -> None:
+        try:
+            while not self.failure and self._woken.wait(_IDLE_SECONDS):
+                self._woken.clear()
+                while self._step():
+                    pass
+        except BaseException as error:  # A panic in llguidance is not an Exception.
+            _logger.exception("the engine failed")
+            self.failure = f"the engine failed: {error}"
+
+    def _step(self) -> bool:
+        while self._arrivals:
+            self._engine.add(self._arrivals.popleft())
+        self._engine.admit()
+        self._notify()  # Before the step, which may be long.
+        return not self.failure and self._engine.step()
 
     def _notify(self) -> None:
         """Wake the event loop once, however many jobs have news."""

@@ -190,7 +190,7 @@ async def test_closing_leaves_no_engine_thread(tmp_path):
     async with opened(write_model(tmp_path)) as backend:
         await answer(backend, continuing(noise(2000), max_tokens=1))
     assert {thread.name for thread in set(threading.enumerate()) - before}.isdisjoint(
-        {"streamkit-engine", "streamkit-tokenize_0"}
+        {"streamkit-worker", "streamkit-engine", "streamkit-tokenize_0"}
     )
 
 
