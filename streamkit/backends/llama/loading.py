@@ -20,7 +20,8 @@ from streamkit.core.backend import Profile
 from streamkit.core.errors import ConfigError
 
 _SMALLEST_CACHE, _LARGEST_CACHE = 4096, 32768
-_LONGEST_EMBEDDING = 8192
+_LONGEST_EMBEDDING, _LONGEST_IN_A_LANE = 8192, 512
+_MOST_LANES = 32
 _TEXTS_IN_A_BATCH = 64
 _MOST_SLOTS = 256
 _POOLINGS = (
@@ -37,14 +38,13 @@ def load(path: Path, settings: LlamaSettings, resources: ExitStack) -> LlamaBack
     embeds = weights.pooling in _POOLINGS
     engine: Engine[Any]
     if embeds:
-        context, length = _embedding_context(weights, settings)
-        engine = Batcher(context, min(_batch_tokens(weights, settings), context.batch_tokens))
+        engine, length = _batcher(weights, settings, resources)
     elif weights.predicts_next_token and not weights.pooling:
         context, length = _generation_context(weights, settings)
+        resources.callback(context.close)
         engine = Scheduler(context, PrefixCache(context, enabled=settings.share_prefixes), settings.parallel)
     else:
         raise ConfigError(f"cannot serve {path}: it neither continues text nor says how to pool embeddings")
-    resources.callback(context.close)
     profile = Profile(
         takes_prompt=True,
         chat_template=weights.chat_template,
@@ -68,12 +68,20 @@ def _batch_tokens(weights: Weights, settings: LlamaSettings) -> int:
     return settings.batch_tokens or (1024 if weights.on_gpu else 256)
 
 
-def _embedding_context(weights: Weights, settings: LlamaSettings) -> tuple[Context, int]:
+def _batcher(weights: Weights, settings: LlamaSettings, resources: ExitStack) -> tuple[Batcher, int]:
     # Unlike a chat model, an encoder has no positions beyond those that it was trained on.
     length = min(settings.context_length or _LONGEST_EMBEDDING, weights.trained_length)
-    room = max(length, _batch_tokens(weights, settings), _TEXTS_IN_A_BATCH)
+    batch_tokens = _batch_tokens(weights, settings)
     threads = settings.threads or usable_cores()
-    return Context(weights, tokens=room, slots=_TEXTS_IN_A_BATCH, batch_tokens=room, threads=threads), length
+
+    def context(longest: int, threads: int) -> Context:
+        room = max(longest, batch_tokens, _TEXTS_IN_A_BATCH)
+        made = Context(weights, tokens=room, slots=_TEXTS_IN_A_BATCH, batch_tokens=room, threads=threads)
+        return resources.enter_context(closing(made))
+
+    lane_count = threads if 1 < threads <= _MOST_LANES and not weights.on_gpu else 0
+    lanes = [context(min(length, _LONGEST_IN_A_LANE), threads=1) for _ in range(lane_count)]
+    return resources.enter_context(closing(Batcher(context(length, threads), lanes, batch_tokens))), length
 
 
 def _generation_context(weights: Weights, settings: LlamaSettings) -> tuple[Context, int]:

@@ -14,7 +14,7 @@ ENDLESS = Sampling(temperature=0, logit_bias={ID["</s>"]: -100})
 
 
 def opened(source, **options):
-    return LlamaSettings(name="m", source=str(source), threads=1, **options).open()
+    return LlamaSettings(name="m", source=str(source), **{"threads": 1, **options}).open()
 
 
 def noise(count, seed=0):

@@ -70,3 +70,15 @@ async def test_a_decoder_that_pools_forgets_each_batch(tmp_path):
 async def test_accents_are_stripped_and_other_marks_are_kept(backend):
     assert await backend.embed(["Café"]) == await backend.embed(["cafe"])
     assert await backend.embed(["한"]) != await backend.embed(["하"])
+
+
+async def test_a_backlog_goes_through_lanes_and_comes_back_in_order(tmp_path):
+    path = write_model(tmp_path, pooling=gguf.PoolingType.MEAN)
+    texts = [f"{index} " * (300 if index == 30 else 1 + index % 20) for index in range(60)]
+    async with opened(path) as backend:
+        expected = await backend.embed(texts)
+    async with opened(path, threads=2) as backend:
+        found = await backend.embed(texts)
+        assert sum(lane.steps for lane in engine(backend)._lanes) > 10
+        assert context(backend).steps > 0  # For the text that is too long for a lane.
+    assert min(map(cosine, found.rows, expected.rows)) > 0.9999
