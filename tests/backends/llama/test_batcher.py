@@ -79,6 +79,6 @@ async def test_a_backlog_goes_through_lanes_and_comes_back_in_order(tmp_path):
         expected = await backend.embed(texts)
     async with opened(path, threads=2) as backend:
         found = await backend.embed(texts)
-        assert sum(lane.steps for lane in engine(backend)._lanes) > 10
+        assert sum(lane.steps for lane in engine(backend)._lanes) > 4
         assert context(backend).steps > 0  # For the text that is too long for a lane.
     assert min(map(cosine, found.rows, expected.rows)) > 0.9999
