@@ -72,6 +72,7 @@ async def compare(title, ways, texts, rounds):
     times = {name: [] for name in ways}
     for _ in range(rounds):
         for name, way in ways.items():
+            await asyncio.sleep(0.03)  # The previous server's threads spin for a while after their work.
             times[name].append(await seconds(way(texts)))
     medians = {name: statistics.median(each) for name, each in times.items()}
     peer = min((medians.pop(name) for name in ("split", "unified") if name in medians), default=None)

@@ -65,7 +65,8 @@ def load(path: Path, settings: LlamaSettings, resources: ExitStack) -> LlamaBack
 
 
 def _batch_tokens(weights: Weights, settings: LlamaSettings) -> int:
-    return settings.batch_tokens or (1024 if weights.on_gpu else 256)
+    on_cpu = 256 if weights.pooling else 512
+    return settings.batch_tokens or (1024 if weights.on_gpu else on_cpu)
 
 
 def _batcher(weights: Weights, settings: LlamaSettings, resources: ExitStack) -> tuple[Batcher, int]:

@@ -74,6 +74,8 @@ class Scheduler:
     def _plan(self) -> dict[Sequence, Slice]:
         """The shortest backlog goes first: a long prompt holds up neither streams nor short prompts."""
         batch, room = {}, self._context.batch_tokens
+        if any(sequence.has_sampled for sequence in self.running):
+            room //= 2  # Readers are waiting for this step, so it is kept shorter.
         for sequence in sorted(self.running, key=self._backlog):
             slot = self.running[sequence]
             done = len(slot.tokens)

@@ -28,7 +28,7 @@ class LlamaSettings(BackendSettings):
     queue_length: NonNegativeInt = 512
     """How many more requests may wait. All the choices of a request count as one."""
     batch_tokens: PositiveInt | None = None
-    """The most tokens in one step. Default: 256, or 1,024 on a GPU."""
+    """The most tokens in one step. Default: 512, 256 for embeddings, or 1,024 on a GPU."""
     gpu_layers: int = Field(default=-1, ge=-1, le=2**16)
     """How many layers go to the GPU, if llama.cpp was built for one. -1 is all."""
     share_prefixes: bool = True
