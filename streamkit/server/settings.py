@@ -7,7 +7,7 @@ from streamkit.pipelines.files import Table
 
 class ServerSettings(Table):
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
+    port: int = Field(default=8000, ge=0, le=65535)
     api_keys_env: dict[str, str] = {}
     """Each caller's name, and the environment variable that holds their key."""
     allow_keyless: bool = False

@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-import msgspec
 from pydantic import AliasChoices, Field
 
 from streamkit.core.errors import RequestError
@@ -10,6 +9,7 @@ from streamkit.core.request import Call, Image, Message, Request, Role, Tool, To
 from streamkit.core.value import JsonObject
 from streamkit.protocols.base import Body
 from streamkit.protocols.openai import GenerationBody
+from streamkit.protocols.turns import arguments_text
 
 _REFUSED = {
     "functions": "send `tools` instead",
@@ -48,9 +48,7 @@ class PastCall(Body):
     function: CalledFunction
 
     def neutral(self) -> Call:
-        arguments = self.function.arguments
-        text = arguments if isinstance(arguments, str) else msgspec.json.encode(arguments).decode()
-        return Call(self.id or new_id("call_"), self.function.name, text)
+        return Call(self.id or new_id("call_"), self.function.name, arguments_text(self.function.arguments))
 
 
 class ChatMessage(Body):
