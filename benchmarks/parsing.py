@@ -15,6 +15,8 @@ import re
 import time
 from functools import partial
 
+from turn import CODE, PARAMETERS, PROSE, THOUGHT, TOOLS
+
 from streamkit import operators as op
 from streamkit.core.events import Finish, Start, Text, Usage
 from streamkit.core.request import Call, Request, Tool
@@ -23,8 +25,6 @@ from streamkit.dialects.known.calls import CALLS
 from streamkit.dialects.writing import write_turn
 
 SCALES = (1, 10, 50)
-SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}, "body": {"type": "string"}}}
-TOOLS = [{"type": "function", "function": {"name": "write_file", "parameters": SCHEMA}}]
 SPECIAL = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
 STAGES = op.parse_reasoning() | op.tool_call_jail() | op.fix_finish_reason() | op.encode("chat") | op.sse()
 
@@ -36,13 +36,12 @@ def dialect_of(name):
 def agent_turn(name, scale):
     """The tokens of about 500 times `scale`, and the arguments that they spell."""
     dialect = dialect_of(name)
-    thought = "The user wants a file, so I should check the path and then write it out. " * 11 * scale
-    prose = "I will write the module now and keep it short. " * 9 * scale
+    thought, prose = THOUGHT * scale, PROSE * scale
     if not (dialect.calls.marked or dialect.reasoning.restart):
         thought, prose = thought + prose, ""
     if not dialect.reasoning.close:
         prose = thought + prose
-    arguments = {"path": "area.py", "body": 'def area(w, h):\n    return w * h  # "units" < 5\n' * 8 * scale}
+    arguments = {"path": "area.py", "body": CODE * 8 * scale}
     text = write_turn(
         dialect, prose, reasoning=thought, calls=[Call("1", "write_file", json.dumps(arguments))]
     )
@@ -51,7 +50,7 @@ def agent_turn(name, scale):
 
 
 def streamkit_run(name):
-    request = Request.user("Hi", tools=(Tool("write_file", parameters=SCHEMA),), dialect=dialect_of(name))
+    request = Request.user("Hi", tools=(Tool("write_file", parameters=PARAMETERS),), dialect=dialect_of(name))
     loop = asyncio.new_event_loop()
 
     async def source(tokens):

@@ -19,7 +19,7 @@ import time
 
 import uvloop
 from harness import HERE, Bench
-from upstream import TOOLS, agent_turn
+from turn import TOOLS, agent_turn
 
 LOADS = {"32 streams, unpaced": (32, 0), "256 streams at 50/s": (256, 50), "64 streams at 50/s": (64, 50)}
 BODY = {

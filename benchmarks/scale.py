@@ -19,7 +19,7 @@ from statistics import median
 
 import uvloop
 from harness import STREAMKIT, Bench
-from upstream import CODE, PARAMETERS, write_file
+from turn import CODE, PARAMETERS, write_file
 
 from streamkit import Message, Request, Tool, open_model
 from streamkit import operators as op

@@ -15,31 +15,9 @@ from contextlib import suppress
 
 import uvloop
 from aiohttp import web
+from turn import CODE, agent_turn, tokens, write_file
 
-PARAMETERS = {
-    "type": "object",
-    "properties": {"path": {"type": "string"}, "body": {"type": "string"}},
-    "required": ["path", "body"],
-}
-TOOLS = [{"type": "function", "function": {"name": "write_file", "parameters": PARAMETERS}}]
 FAULTS = ("reset", "truncated", "malformed", "error")
-CODE = 'def area(w, h):\n    return w * h  # "units" < 5\n'
-
-
-def tokens(text):
-    """Cut text about as a tokenizer would."""
-    return re.findall(r" ?\w{1,8}| ?[^\w\s]|\s", text)
-
-
-def write_file(body):
-    call = json.dumps({"name": "write_file", "arguments": {"path": "area.py", "body": body}})
-    return f"<tool_call>\n{call}\n</tool_call>"
-
-
-def agent_turn():
-    thought = "The user wants a file, so I should check the path and then write it out. " * 11
-    prose = "I will write the module now and keep it short. " * 9
-    return tokens(f"<think>{thought}</think>{prose}{write_file(CODE * 8)}")
 
 
 def counting(tag, length):
