@@ -1,5 +1,6 @@
 """The shape of a TOML file that declares pipelines."""
 
+import re
 import sys
 import tomllib
 from collections.abc import Iterator
@@ -18,9 +19,12 @@ StageEntry = str | JsonObject
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 TableType = TypeVar("TableType", bound=BaseModel)
 
+_PARAMETER = r"\{([A-Za-z_]\w*)(?::((?:[^{}]|\{[^{}]*\})+))?\}"
+_ROUTE = re.compile(rf"(GET|POST|PUT|DELETE) /([^\s{{}}?#]|{_PARAMETER})*", re.ASCII)
+
 
 class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class EndpointTable(Table):
@@ -36,9 +40,19 @@ class EndpointTable(Table):
     @classmethod
     def _method_and_path(cls, routes: list[str]) -> list[str]:
         for route in routes:
-            if not route.startswith(("GET /", "POST /", "PUT /", "DELETE /")):
-                raise ValueError(f"{route!r} must be a method and a path, such as 'POST /v1/answers'")
-        return routes
+            _check_route(route)
+        return list(dict.fromkeys(routes))
+
+
+def _check_route(route: str) -> None:
+    if not _ROUTE.fullmatch(route):
+        raise ValueError(f"{route!r} must be a method and a path, such as 'POST /v1/answers/{{name}}'")
+    if route in ("GET /health", "GET /metrics"):
+        raise ValueError(f"{route!r} is the server's own")
+    try:
+        re.compile("".join(f"(?P<{name}>{pattern})" for name, pattern in re.findall(_PARAMETER, route)))
+    except re.error as error:
+        raise ValueError(f"{route!r} has a bad parameter: {error.msg}") from None
 
 
 class InsertTable(Table):
@@ -99,3 +113,14 @@ def located(place: str) -> Iterator[None]:
         yield
     except ConfigError as error:
         raise ConfigError(f"{place}: {error.message}") from error.__cause__
+
+
+@contextmanager
+def as_config_error() -> Iterator[None]:
+    """Code that a file names may raise anything."""
+    try:
+        yield
+    except ConfigError:
+        raise
+    except Exception as error:
+        raise ConfigError(f"{type(error).__name__}: {error}") from error

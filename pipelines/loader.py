@@ -16,13 +16,14 @@ from streamkit.pipelines.files import (
     ConfigFile,
     EndpointTable,
     InsertTable,
+    as_config_error,
     import_from_beside,
     located,
     read_config,
     read_table,
 )
 from streamkit.pipelines.flow import check_flow
-from streamkit.pipelines.options import check_names, checked, parameters_of
+from streamkit.pipelines.options import check_names, checked, first_annotation, parameters_of
 from streamkit.pipelines.resolver import Resolver
 from streamkit.protocols.base import WireProtocol
 from streamkit.protocols.lookup import protocol_class
@@ -59,14 +60,15 @@ def _load(own: ConfigFile) -> dict[str, Endpoint]:
         with located(f"insert {number}"):
             inserts.append(read_table(InsertTable, insert))
     tables = _endpoint_tables(files)
-    endpoints = {}
+    endpoints, used_lists = {}, {name for file in files[:-1] for name in file.stages}
     for name, table in tables.items():
-        resolver = Resolver(
-            lists, own.options, [insert for insert in inserts if _covers(insert, table.route)]
-        )
+        covering = [insert for insert in inserts if _covers(insert, table.route)]
+        resolver = Resolver(lists, used_lists, own.options, covering)
         with located(f"endpoint {name!r}"):
             endpoints[name] = _endpoint(name, table, resolver, own.protocols.get(table.protocol, {}))
     _check_all_is_used(own, inserts, list(endpoints.values()))
+    with located("no endpoint uses a list in [stages]"):
+        _check_known("stage list", own.stages, used_lists)
     _check_known("protocol", own.protocols, {table.protocol for table in tables.values()})
     return endpoints
 
@@ -94,12 +96,18 @@ def _endpoint(name: str, table: EndpointTable, resolver: Resolver, protocol_opti
         result = check_flow(stages, Request if table.needs == "generates" else Any, model)
         check_flow(streamed, result, model, bytes if streamed else Any)
         check_flow(whole, result, model)
-    return Endpoint(name, tuple(table.route), protocol, table.needs, stages, streamed, whole)
+        if whole and whole[-1].name == "encode_whole":  # What that takes is up to the protocol.
+            with located("before 'encode_whole'"):
+                check_flow(whole[:-1], result, model, first_annotation(protocol.whole))
+    endpoint = Endpoint(name, tuple(table.route), protocol, table.needs, stages, streamed, whole)
+    for stage in endpoint.every_stage():
+        stage.try_out(protocol)
+    return endpoint
 
 
 def _protocol(name: str, options: JsonObject) -> WireProtocol:
     kind = protocol_class(name)
-    with located(f"protocol {name!r}"):
+    with located(f"protocol {name!r}"), as_config_error():
         parameters = parameters_of(kind)
         check_names(options, parameters)
         return kind(**{key: checked(value, parameters[key]) for key, value in options.items()})

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from streamkit.core.errors import ConfigError
 from streamkit.core.lookup import explain, look_up, unknown
+from streamkit.pipelines.files import as_config_error
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -22,8 +23,14 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     try:
         return inspect.signature(function, eval_str=True)
-    except NameError:  # An annotation names something that is imported only for type checkers.
-        return inspect.signature(function)
+    except Exception:  # An annotation may name something that is imported only for type checkers.
+        with as_config_error():
+            return inspect.signature(function)
+
+
+def first_annotation(function: Callable[..., Any]) -> Any:
+    first = next(iter(signature_of(function).parameters.values()), None)
+    return Any if first is None or first.annotation is first.empty else first.annotation
 
 
 def alternatives(annotation: Any) -> tuple[Any, ...]:

@@ -18,6 +18,8 @@ from streamkit.pipelines.stage import Branch, Stage, StageKind, operator_types
 @dataclass(frozen=True)
 class Resolver:
     lists: Mapping[str, list[StageEntry]]
+    used_lists: set[str]
+    """Gains the name of each list that is expanded."""
     defaults: Mapping[str, JsonObject]
     """Options for every stage of a name."""
     inserts: Sequence[InsertTable] = ()
@@ -36,6 +38,8 @@ class Resolver:
         if not isinstance(name, str):
             raise ConfigError(f"a stage is a name, or a table with `use = NAME`, not {entry!r}")
         scope = replace(self, model=options.pop("model", self.model))
+        if not isinstance(scope.model, str | None):
+            raise ConfigError(f"stage {name!r}: model must be a model's name, not {scope.model!r}")
         if name.startswith("@"):
             check_names(options, {})
             yield from scope._shared_list(name[1:])
@@ -44,6 +48,10 @@ class Resolver:
         yield from self._inserted([insert for insert in self.inserts if insert.before == name])
         with located(f"stage {name!r}"):
             stage = scope._stage(name, kind, {**self.defaults.get(name, {}), **options})
+            if scope.model != self.model and not (stage.model_options or stage.branches):
+                raise ConfigError(
+                    "it uses no model; to insert it for some models only, list them in `models`"
+                )
         yield stage
         yield from self._inserted([insert for insert in self.inserts if insert.after == name])
 
@@ -52,6 +60,7 @@ class Resolver:
             raise ConfigError(unknown("stage list", name, self.lists))
         if name in self.expanding:
             raise ConfigError(f"the stage list {name!r} contains itself")
+        self.used_lists.add(name)
         return replace(self, expanding=(*self.expanding, name)).resolve(self.lists[name])
 
     def _inserted(self, inserts: Sequence[InsertTable]) -> Iterator[Stage]:

@@ -11,8 +11,8 @@ from streamkit.core.errors import ConfigError
 from streamkit.core.lookup import look_up, unknown
 from streamkit.core.operator import Operator, Pipeline, configurable
 from streamkit.models.model import Model
-from streamkit.pipelines.files import located
-from streamkit.pipelines.options import parameters_of, signature_of
+from streamkit.pipelines.files import as_config_error, located
+from streamkit.pipelines.options import first_annotation, parameters_of, signature_of
 from streamkit.protocols.base import WireProtocol
 
 _BUILT_IN = {name: f"streamkit.operators:{name}" for name in operators.__all__}
@@ -54,9 +54,8 @@ def operator_types(annotation: Any) -> tuple[Any, Any]:
 
 
 def _stream_types(function: Callable[..., Any]) -> tuple[Any, Any]:
-    signature = signature_of(function)
-    stream = next((parameter.annotation for parameter in signature.parameters.values()), None)
-    return (*typing.get_args(stream), Any)[0], (*typing.get_args(signature.return_annotation), Any)[0]
+    takes, gives = first_annotation(function), signature_of(function).return_annotation
+    return (*typing.get_args(takes), Any)[0], (*typing.get_args(gives), Any)[0]
 
 
 @dataclass(frozen=True)
@@ -110,12 +109,22 @@ class Stage:
                 built = build_stages(branch.stages, context)
                 earlier = arguments.get(branch.parameter, [])
                 arguments[branch.parameter] = [*earlier, built] if branch.in_list else built
-            try:
-                made = self.kind.make(**arguments)
-            except ValueError as error:
-                raise ConfigError(str(error)) from error
-            if not isinstance(made, Operator):
-                raise ConfigError(f"it returned {type(made).__name__}, not an operator")
+            return self._make(arguments)
+
+    def try_out(self, protocol: WireProtocol) -> None:
+        """Build it now if it needs no model, so that an option that it refuses need not wait for one."""
+        if not (self.model_options or "model" in self.kind.parameters):
+            empty = Pipeline[Any, Any]()
+            inner = {each.parameter: [empty] if each.in_list else empty for each in self.branches}
+            provided = {"protocol": protocol} if "protocol" in self.kind.parameters else {}
+            with located(f"stage {self.name!r}"):
+                self._make({**provided, **self.options, **inner})
+
+    def _make(self, arguments: Mapping[str, Any]) -> Operator[Any, Any]:
+        with as_config_error():
+            made = self.kind.make(**arguments)
+        if not isinstance(made, Operator):
+            raise ConfigError(f"it returned {type(made).__name__}, not an operator")
         return made
 
 

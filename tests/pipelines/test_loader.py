@@ -21,6 +21,9 @@ async def shout(events):
 async def repeat(events, times: int):
     async for event in events:
         yield event.replace(text=event.text * times) if isinstance(event, Text) else event
+
+def broken():
+    raise KeyError("x")
 """
 SHOUT = '[[insert]]\nstage = "my_stages:shout"\n'
 NEW = '[endpoints.new]\nroute = "POST /new"\nprotocol = "chat"\nwhole = ["fold", "encode_whole"]\n'
@@ -118,6 +121,17 @@ async def test_an_entry_point_names_a_stage(config, tmp_path):
         ('[stages]\nchoice = ["@choice"]', "contains itself"),
         ('[endpoints.chat]\nstreamed = ["encode"]', "must end in bytes"),
         ('[endpoints.chat]\nroute = "/x"', "must be a method and a path"),
+        ('[endpoints.chat]\nroute = "POST /x/{"', "must be a method and a path"),
+        ('[endpoints.chat]\nroute = "POST /x/{a:(}"', "has a bad parameter"),
+        ('[endpoints.chat]\nroute = "GET /health"', "the server's own"),
+        ('[endpoints.chat]\nwhole = ["encode_whole"]', "end in Event, but must end in Answer"),
+        ('[endpoints.chat]\nprotocol = "streamkit.protocols.base:WireProtocol"', "abstract"),
+        ('[stages]\ngenration = ["preprocess"]', "did you mean 'generation'"),
+        ('[[insert]]\nstage = { use = "redact", pattern = "(" }\nafter = "stop_at"', "bad pattern"),
+        ('[[insert]]\nstage = { use = "sentences", model = "m" }\nafter = "stop_at"', "uses no model"),
+        ('[[insert]]\nstage = { use = "generate", model = [1] }\nafter = "stop_at"', "a model's name"),
+        ('[[insert]]\nstage = "my_stages:broken"\nafter = "stop_at"', "KeyError: 'x'"),
+        ('[[insert]]\nstage = "time:time"\nafter = "stop_at"', "no signature"),
     ],
 )
 def test_a_mistake_is_found_at_load_with_its_place(config, text, message):
