@@ -85,17 +85,21 @@ class WireProtocol(ABC):
 
 
 class Body(BaseModel):
-    """Base of request bodies: a null is an absent field, and unknown fields are kept."""
+    """Base of request bodies: a null is an absent field, 5.0 is an integer, and unknown fields are kept."""
 
     # Deferring keeps the routes that nobody calls out of start-up time.
     model_config = ConfigDict(extra="allow", strict=True, allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _without_nulls(cls, data: Any) -> Any:
-        if isinstance(data, dict) and None in data.values():
-            return {key: value for key, value in data.items() if value is not None}
-        return data
+    def _as_meant(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or {type(None), float}.isdisjoint(map(type, data.values())):
+            return data
+        return {
+            key: int(value) if type(value) is float and abs(value) < 2**64 and value.is_integer() else value
+            for key, value in data.items()
+            if value is not None
+        }
 
 
 def read_body(kind: type[BodyType], body: JsonObject, at: str = "") -> BodyType:

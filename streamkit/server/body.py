@@ -9,6 +9,7 @@ from aiohttp import web
 
 from streamkit.core.errors import RequestError
 from streamkit.core.value import JsonObject
+from streamkit.protocols.surrogates import without_halves
 from streamkit.server.settings import ServerSettings
 
 MAX_DEPTH = 128
@@ -34,7 +35,7 @@ async def read_bytes(http: web.Request, settings: ServerSettings) -> bytes:
 def parse_json(data: bytes) -> JsonObject:
     too_deep = RequestError(f"the body is nested deeper than the limit of {MAX_DEPTH} levels")
     try:
-        body = msgspec.json.decode(data.removeprefix(codecs.BOM_UTF8))
+        body = _decode(data.removeprefix(codecs.BOM_UTF8))
     except RecursionError:
         raise too_deep from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -47,3 +48,11 @@ def parse_json(data: bytes) -> JsonObject:
         if not (level := [value for value in values if type(value) in (dict, list)]):
             return body
     raise too_deep
+
+
+def _decode(data: bytes) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except msgspec.DecodeError:
+        # Half a character stays in an agent's history, so refusing it would end the conversation for good.
+        return msgspec.json.decode(without_halves(data))

@@ -1,8 +1,9 @@
 """Serves one endpoint: decode, choose the model, run its pipeline, reply."""
 
+import asyncio
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from streamkit.core.operator import Operator
 from streamkit.models.model import Model
 from streamkit.pipelines import Endpoint
 from streamkit.protocols.base import Decoded, Incoming, ModelCard, Reply, unknown_model
+from streamkit.protocols.framing import is_long, json_pieces
 from streamkit.server.access import Access
 from streamkit.server.body import parse_json, read_bytes
 from streamkit.server.connection import Connection
@@ -100,7 +102,7 @@ class Route:
             raise RequestError(f"this route {'cannot' if streamed else 'can only'} stream", param="stream")
         watched = wiring.stages | Operator(visit.watch)
         if not streamed:
-            return await connection.send_json(await (watched | wiring.whole).result(request))
+            return await _send_whole(await (watched | wiring.whole).result(request), connection)
         keep_alive = functools.partial(self._protocol.keep_alive, request)
         async with (watched | wiring.streamed).stream(request) as frames:
             await connection.send_stream(frames, self._protocol.stream_type, keep_alive)
@@ -118,3 +120,17 @@ class Route:
         if error.retry_after is not None:
             connection.headers["Retry-After"] = str(math.ceil(error.retry_after))
         return await connection.send_json(self._protocol.error(error), error.status)
+
+
+async def _send_whole(body: Any, connection: Connection) -> web.StreamResponse:
+    """Thousands of vectors are hundreds of megabytes: even one copy of those would stall every stream."""
+    if not is_long(body):
+        return await connection.send_json(body)
+
+    async def pieces() -> AsyncIterator[bytes]:
+        for piece in json_pieces(body):
+            yield piece
+            await asyncio.sleep(0)
+
+    await connection.send_stream(pieces(), "application/json", keep_alive=bytes)
+    return await connection.end_stream()

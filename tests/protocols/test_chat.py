@@ -6,6 +6,7 @@ import pytest
 from streamkit import BackendError, Call, Image, Message, Profile, Start, ToolChoice
 from streamkit.core.events import Logprobs, TokenLogprob
 from streamkit.testing import scripted_model
+from tests.protocols.support import check_against_spec, read_events
 from tests.support import HELLO
 
 TOOL = {"type": "function", "function": {"name": "tide", "parameters": {"type": "object"}}}
@@ -38,6 +39,19 @@ async def test_streamed_and_whole_answers_agree(connect):
             assert (choice.index, choice.finish_reason, message.role) == (index, "tool_calls", "assistant")
             assert (message.reasoning_content, message.content) == ("Hm.", "Looking.")
             assert (function.name, json.loads(function.arguments)) == ("tide", {"port": "Oban"})
+
+
+async def test_replies_match_the_published_schemas(serve_models, http):
+    url = await serve_models(scripted_model([Logprobs((TokenLogprob(b"<", -0.5),)), *TURN]))
+    ask = {"messages": HELLO, "tools": [TOOL], "n": 2, "logprobs": True}
+    whole = await http.post(f"{url}/v1/chat/completions", json=ask)
+    check_against_spec(await whole.json(), "CreateChatCompletionResponse")
+    ask |= {"stream": True, "stream_options": {"include_usage": True}}
+    chunks = await read_events(await http.post(f"{url}/v1/chat/completions", json=ask))
+    assert chunks[-1]["usage"]["completion_tokens"] == 2 * len(TURN)
+    for chunk in chunks:
+        check_against_spec(chunk, "CreateChatCompletionStreamResponse")
+    check_against_spec(await (await http.get(f"{url}/v1/models")).json(), "ListModelsResponse")
 
 
 async def test_history_is_read_in_all_its_spellings(connect):

@@ -140,3 +140,36 @@ async def test_mounts_in_another_application_with_its_own_body_limit():
     async with TestClient(TestServer(app)) as client:
         reply = await client.post(f"/llm{CHAT}", json=WHOLE)
         assert (await reply.json())["choices"][0]["message"]["content"] == "a"
+
+
+@pytest.mark.parametrize(
+    ("sent", "read"),
+    [
+        ("cut \ud83d", "cut \ufffd"),
+        ("\ude00😀\ud83d😀\ude00", "\ufffd😀\ufffd😀\ufffd"),
+        ("\\ud83d\ude00 \\\ud83d", "\\ud83d\ufffd \\\ufffd"),
+    ],
+    ids=range(3),
+)
+async def test_half_a_character_does_not_end_a_conversation(serve_models, http, sent, read):
+    model = scripted_model("a")
+    body = {"messages": [{"role": "user", "content": sent}]}
+    assert (await http.post(await serve_models(model) + CHAT, json=body)).status == 200
+    assert model.backend.requests[0].messages[0].text == read
+
+
+async def test_a_whole_number_may_be_written_with_a_point(serve_models, http):
+    model = scripted_model("a")
+    url = await serve_models(model)
+    assert (await http.post(url + CHAT, json={**WHOLE, "max_tokens": 5.5})).status == 400
+    await http.post(url + "/api/chat", json={**WHOLE, "options": {"num_predict": 5.0, "top_p": 1.0}})
+    [request] = model.backend.requests
+    assert (repr(request.max_tokens), repr(request.sampling.top_p)) == ("5", "1.0")
+
+
+async def test_a_long_reply_is_written_in_pieces(serve_models, http):
+    url = await serve_models(scripted_model(lambda request: request.prompt.text))
+    prompts = [f"{number}\u2028" for number in range(150)]
+    reply = await http.post(url + "/v1/completions", json={"prompt": prompts})
+    assert reply.content_length is None
+    assert [choice["text"] for choice in (await reply.json())["choices"]] == prompts

@@ -21,6 +21,7 @@ from streamkit.core.request import Request
 from streamkit.protocols.calling.calls import CallAssembler
 from streamkit.protocols.calling.chunks import Choice, ChoiceLogprobs
 from streamkit.protocols.calling.errors import upstream_error
+from streamkit.protocols.surrogates import HalfJoiner
 
 _NATURAL = ("stop", "tool_calls")
 
@@ -42,6 +43,7 @@ class ReplyReader(ABC):
         self._pieces: list[str] = []
         self._logprobs: list[TokenLogprob] = []
         self._calls = CallAssembler()
+        self._halves = HalfJoiner()
 
     @abstractmethod
     def read(self, data: bytes) -> None:
@@ -50,7 +52,10 @@ class ReplyReader(ABC):
     def feed(self, payloads: Iterable[bytes]) -> list[Event]:
         for data in payloads:
             try:
-                self.read(data)
+                try:
+                    self.read(data)
+                except msgspec.DecodeError:
+                    self.read(self._halves.feed(data))
             except StreamkitError as error:
                 self.failure, self.done = error, True
             except (ValueError, RecursionError) as error:
@@ -59,8 +64,8 @@ class ReplyReader(ABC):
                 break
         self._end_run()
         events, self._events = self._events, []
-        if self._logprobs:
-            events.append(Logprobs(tuple(self._logprobs)))
+        if self._logprobs:  # Ahead of their text, in which a stop string may end the stream.
+            events.insert(0, Logprobs(tuple(self._logprobs)))
             self._logprobs = []
         return events
 

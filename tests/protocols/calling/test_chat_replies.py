@@ -12,7 +12,7 @@ from streamkit import (
     Text,
     Usage,
 )
-from streamkit.core.events import TokenLogprob
+from streamkit.core.events import Logprobs, TokenLogprob
 from streamkit.protocols.chat.calling import ChatReader
 from streamkit.protocols.completions.calling import CompletionsReader
 from tests.protocols.calling.replies import delta, events_of, fragment, payload, spelt
@@ -159,3 +159,17 @@ def test_logprobs_in_either_shape(logprobs):
     choice = Answer.of(events_of(CompletionsReader, [chunk], logprobs=1)).choices[0]
     assert choice.logprobs == (TokenLogprob(b"a", -1, (TokenLogprob(b"b", -0.5),)),)
     assert choice.stop == "X"
+
+
+def test_a_character_cut_between_chunks_is_joined():
+    pieces = ["a\ud83d", "\ude00\ud83d", "\ude01 \udc00 \\ud83d"]
+    events = events_of(ChatReader, [*(delta(content=piece) for piece in pieces), delta("stop")])
+    assert Answer.of(events).text == "a😀😁 \ufffd \\ud83d"
+
+
+def test_logprobs_come_before_their_text():
+    chunk = {
+        "choices": [{"delta": {"content": "a"}, "logprobs": {"content": [{"token": "a", "logprob": -1}]}}]
+    }
+    events = ChatReader(Request(logprobs=0)).feed([payload(chunk)])
+    assert events == [Logprobs((TokenLogprob(b"a", -1),)), Text("a")]
