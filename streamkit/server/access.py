@@ -19,7 +19,7 @@ class Access:
         if os.environ.get(DEFAULT_KEY_VARIABLE):
             variables.setdefault("default", DEFAULT_KEY_VARIABLE)
         self._digests = {caller: _digest(_key(caller, variable)) for caller, variable in variables.items()}
-        self._origins = settings.cors_origins
+        self._origins = {origin.removesuffix("/") for origin in settings.cors_origins}
         self._loopback_only = not self._digests and not settings.allow_keyless
         if self._loopback_only and not is_loopback(settings.host):
             raise ConfigError(

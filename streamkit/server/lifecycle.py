@@ -18,7 +18,7 @@ from streamkit.pipelines import Endpoint
 from streamkit.pipelines.files import located
 from streamkit.server.access import Access
 from streamkit.server.app import check_model_names, create_app
-from streamkit.server.monitoring import log
+from streamkit.server.monitoring import http_log, log
 from streamkit.server.settings import ServerSettings
 
 _BACKLOG = 4096
@@ -56,6 +56,8 @@ def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except TypeError:  # What the socket module makes of a name that it cannot encode.
+        raise ConfigError(f"cannot listen on {host!r}: it is not a host name") from None
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise ConfigError(f"cannot listen on {host}:{port}: {cause}") from None
@@ -77,7 +79,11 @@ async def _running(
     app: web.Application, listener: socket.socket, settings: ServerSettings
 ) -> AsyncIterator[web.AppRunner]:
     runner = web.AppRunner(
-        app, access_log=None, handler_cancellation=True, shutdown_timeout=settings.drain_timeout
+        app,
+        logger=http_log,
+        access_log=None,
+        handler_cancellation=True,
+        shutdown_timeout=settings.drain_timeout,
     )
     await runner.setup()
     try:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from aiohttp.http import HttpProcessingError
+from aiohttp.web import RequestPayloadError
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from streamkit.core.backend import Monitored
@@ -19,6 +21,19 @@ from streamkit.models.model import Model
 log = logging.getLogger("streamkit.server")
 CLIENT_LEFT = 499
 _SECONDS = (0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+
+
+def _without_what_was_sent(record: logging.LogRecord) -> bool:
+    """aiohttp quotes the line that it cannot parse, such as a key that ends in a carriage return."""
+    error = record.exc_info and record.exc_info[1]
+    if isinstance(error, HttpProcessingError | RequestPayloadError):
+        record.msg, record.args = "a request was not valid HTTP (%s)", (type(error).__name__,)
+        record.exc_info = None
+    return True
+
+
+http_log = logging.getLogger("streamkit.server.http")
+http_log.addFilter(_without_what_was_sent)
 
 
 @dataclass

@@ -1,11 +1,12 @@
+import asyncio
 import logging
 
 import pytest
 
 from streamkit import ConfigError
-from streamkit.server import ServerSettings, create_app
+from streamkit.server import ServerSettings, create_app, lifecycle
 from streamkit.testing import scripted_model
-from tests.support import HELLO
+from tests.support import HELLO, eventually
 
 
 @pytest.mark.parametrize(
@@ -66,3 +67,17 @@ def test_the_network_needs_a_key_or_an_opt_out():
     with pytest.raises(ConfigError, match=r"api_keys_env\.team"):
         create_app([], settings=ServerSettings(api_keys_env={"team": "NOT_SET_ANYWHERE"}))
     assert create_app([], settings=ServerSettings(host="0.0.0.0", allow_keyless=True)).router.routes()
+
+
+async def test_a_request_that_is_not_valid_http_leaves_no_key_in_the_log(caplog):
+    caplog.set_level(logging.INFO)
+    server = asyncio.create_task(lifecycle.serve([], {}, ServerSettings(port=0)))
+    await eventually(lambda: "serving" in caplog.text)
+    reader, writer = await asyncio.open_connection("127.0.0.1", int(caplog.text.rpartition(":")[2]))
+    writer.write(b"GET /health HTTP/1.1\r\nAuthorization: Bearer secret\r\r\n\r\n")
+    assert b" 400 " in await reader.read()
+    writer.close()
+    server.cancel()
+    await asyncio.wait([server])
+    assert "not valid HTTP" in caplog.text
+    assert "secret" not in caplog.text
