@@ -14,7 +14,7 @@ from streamkit.core.errors import RequestError
 from streamkit.models.opening import open_model
 from streamkit.operators.batch_inputs import batch_inputs
 from streamkit.operators.check_inputs import MAX_BYTES, MAX_INPUTS
-from streamkit.pipelines import prebuilt
+from streamkit.pipelines import load_endpoints, prebuilt
 from streamkit.protocols.framing import json_line
 
 STANDARD_INPUT = Path("-")
@@ -34,6 +34,7 @@ def embed(
 ) -> None:
     """Print one JSON line, with "text" and "embedding", for each line that is not blank."""
     settings, lines = one_model(model, config, threads), _numbered_lines(file)
+    load_endpoints(config)  # A typo should not have to wait for a download.
     request = EmbeddingRequest.of(*lines.values(), dimensions=dimensions, truncate=truncate)
     try:
         run_loop(_print_vectors(settings, config, request))

@@ -3,7 +3,8 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -30,8 +31,16 @@ def configured_models(config: Path | None, threads: int | None = None) -> dict[s
     models = {}
     for name, table in read_config(config).models.items():
         with located(f"{config}: model {name!r}"):
+            _check_naming(name, table)
             models[name] = _settings({**table, "name": name, "folder": config.parent}, threads)
     return models
+
+
+def _check_naming(name: str, table: JsonObject) -> None:
+    if "name" in table or "folder" in table:
+        raise ConfigError("its name is the table's, and its folder is the file's: neither is a key")
+    if table and all(isinstance(value, dict) for value in table.values()):
+        raise ConfigError(f'a name with a dot needs quotes, as in [models."{name}.{next(iter(table))}"]')
 
 
 def named_models(sources: Sequence[str], threads: int | None = None) -> dict[str, BackendSettings]:
@@ -60,3 +69,17 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
     import uvloop
 
     return uvloop.run(main)
+
+
+@contextmanager
+def cancelled_by_ctrl_c() -> Iterator[None]:
+    """For work that has something to clean up, such as a child process and the file with its prompt."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    before = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(task.cancel))
+    try:
+        yield
+    except asyncio.CancelledError:
+        raise typer.Exit(128 + signal.SIGINT) from None
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -1,14 +1,16 @@
 """`streamkit run`."""
 
+import io
 import sys
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import anyio
 import typer
 
 from streamkit.backends.settings import BackendSettings
-from streamkit.cli.options import ConfigOption, ThreadsOption, one_model, run_loop
+from streamkit.cli.options import ConfigOption, ThreadsOption, cancelled_by_ctrl_c, one_model, run_loop
 from streamkit.cli.terminal import complain, printable
 from streamkit.core.answer import AnswerBuilder, Choice
 from streamkit.core.errors import RequestError
@@ -27,22 +29,35 @@ def run(
         str | None, typer.Argument(help="Leave it out to chat; - reads standard input.")
     ] = None,
     system: Annotated[str | None, typer.Option(help="A system message.")] = None,
-    max_tokens: int | None = None,
-    temperature: float | None = None,
-    seed: int | None = None,
+    max_tokens: Annotated[int | None, typer.Option(min=0, help="The most tokens in each answer.")] = None,
+    temperature: Annotated[
+        float | None, typer.Option(min=0, max=2, help="0 takes the likeliest token.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Makes sampling repeatable.")] = None,
     config: ConfigOption = None,
     threads: ThreadsOption = None,
 ) -> None:
     """Stream an answer to the terminal, or chat. Reasoning goes to standard error."""
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="surrogateescape", newline=None)
     request = Request(
         model=model,
-        messages=(Message("system", system),) if system else (),
+        messages=(Message("system", _checked(system)),) if system else (),
         max_tokens=max_tokens,
         sampling=Sampling(temperature=temperature, seed=seed),
     )
     settings = one_model(model, config, threads)
     load_endpoints(config)  # A typo should not have to wait for a download.
-    run_loop(_run(settings, config, request, sys.stdin.read() if prompt == "-" else prompt))
+    prompt = prompt and _checked(sys.stdin.read() if prompt == "-" else prompt)
+    run_loop(_run(settings, config, request, prompt))
+
+
+def _checked(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise RequestError(f"the text is not UTF-8 (see character {error.start + 1})") from None
+    return text
 
 
 async def _run(settings: BackendSettings, config: Path | None, request: Request, prompt: str | None) -> None:
@@ -59,8 +74,8 @@ async def _chat(pipeline: Operator[Request, Event], history: Request) -> None:
     while (line := await anyio.to_thread.run_sync(_read_line)) is not None:
         if not line.strip():
             continue
-        request = _followed_by(history, Message("user", line))
         try:
+            request = _followed_by(history, Message("user", _checked(line)))
             choice = await _answer(pipeline, request)
         except RequestError as error:
             complain(error.message)
@@ -81,14 +96,30 @@ def _followed_by(request: Request, message: Message) -> Request:
 
 async def _answer(pipeline: Operator[Request, Event], request: Request) -> Choice:
     builder = AnswerBuilder()
-    async with pipeline.stream(request) as events:
-        async for event in events:
-            builder.add(event)
-            if isinstance(event, Text | Reasoning):
-                file = sys.stdout if isinstance(event, Text) else sys.stderr
-                print(printable(event.text) if file.isatty() else event.text, end="", file=file, flush=True)
-    print(flush=True)
+    with cancelled_by_ctrl_c(), closing(_Printer()) as printer:
+        async with pipeline.stream(request) as events:
+            async for event in events:
+                builder.add(event)
+                if isinstance(event, Text | Reasoning):
+                    printer.write(event.text, sys.stdout if isinstance(event, Text) else sys.stderr)
     choice = builder.build().choices[0]
     if choice.finish_reason != "stop":
         complain(f"the answer was cut short: {choice.finish_reason}")
     return choice
+
+
+class _Printer:
+    """Reasoning, the answer and a complaint each start on a line of their own."""
+
+    def __init__(self) -> None:
+        self._file: TextIO | None = None
+
+    def write(self, text: str, file: TextIO) -> None:
+        if file is not self._file:
+            self.close()
+            self._file = file
+        print(printable(text) if file.isatty() else text, end="", file=file, flush=True)
+
+    def close(self) -> None:
+        if self._file is not None:
+            print(file=self._file, flush=True)

@@ -40,7 +40,7 @@ def serve(
     endpoints = load_endpoints(config)
     table = read_config(config).server if config else {}
     flags = {"host": host, "port": port, "allow_keyless": allow_keyless or None}
-    with located(f"{config}: server"):
+    with located(f"{config}: server" if config else "server"):
         settings = read_table(ServerSettings, table | {k: v for k, v in flags.items() if v is not None})
 
     def recorded(model: Model) -> Model:

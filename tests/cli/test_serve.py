@@ -43,6 +43,22 @@ def test_bad_set_up_gets_one_message(tmp_path, config, arguments, cause):
     assert_one_message(run_cli("serve", *arguments, "--port", 0, cwd=tmp_path), cause)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[models.qwen2.5]\nsource = "x"', '[models."qwen2.5"]'),
+        (UPSTREAM.format("http://a..b"), "url: "),
+        (UPSTREAM.format("http://127.0.0.1:1") + 'name = "other"', "its name is the table's"),
+        (
+            UPSTREAM.format("http://127.0.0.1:1") + 'api_key_env = "gsk_secret"',
+            "variable that it names is not",
+        ),
+    ],
+)
+def test_a_mistake_in_a_models_table_gets_one_message(config, text, cause):
+    assert_one_message(run_cli("serve", "--config", config(text), "--port", 0), cause)
+
+
 def test_a_port_in_use_is_reported_before_any_model_loads():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert_one_message(

@@ -34,7 +34,7 @@ class UpstreamSettings(BackendSettings):
     api_key_env: str | None = Field(default=None, pattern=r"^\w+$")
     """The environment variable that holds the key."""
     engine: EngineName | Literal["auto"] = "auto"
-    connect_timeout: PositiveFloat = 10
+    connect_timeout: PositiveFloat = Field(default=10, allow_inf_nan=False)
     idle_timeout: PositiveFloat = 600
     """How many seconds the upstream may stay silent, queueing and reading the prompt included."""
     extra_body: JsonObject = Field(default_factory=dict)
@@ -48,6 +48,7 @@ class UpstreamSettings(BackendSettings):
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("must look like http://HOST:PORT/v1")
+        parts.hostname.encode("idna")  # Or every request would fail on it.
         if parts.username is not None:
             raise ValueError("must hold no credentials; name a variable in api_key_env")
         return url
@@ -70,7 +71,9 @@ class UpstreamSettings(BackendSettings):
         key = os.environ.get(self.api_key_env, "").strip()
         if not key or not key.isprintable():
             fault = "holds control characters" if key else "is not set"
-            raise ConfigError(f"api_key_env: the environment variable {self.api_key_env} {fault}")
+            # Someone may have written the key itself there, and keys are not in capitals.
+            name = self.api_key_env if self.api_key_env.isupper() else "that it names"
+            raise ConfigError(f"api_key_env: the environment variable {name} {fault}")
         return key
 
 
