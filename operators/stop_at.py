@@ -1,8 +1,19 @@
 """Ends a choice at its first stop string."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
+from itertools import accumulate
 
-from streamkit.core.events import CallStart, Event, Finish, Reasoning, Start, Text, Usage
+from streamkit.core.events import (
+    CallStart,
+    Event,
+    Finish,
+    Logprobs,
+    Reasoning,
+    Start,
+    Text,
+    TokenLogprob,
+    Usage,
+)
 from streamkit.core.markers import Markers
 from streamkit.core.operator import configurable
 
@@ -12,7 +23,7 @@ async def stop_at(events: AsyncIterator[Event], strings: Sequence[str] = ()) -> 
     """Match the request's stop strings, and these, against free text.
 
     Reasoning, arguments and constrained output are left alone. Once no choice is left, the stream
-    ends at once, with the usage so far.
+    ends at once, with the usage so far. Tokens from the stop string on have no logprobs.
     """
     always = [strings] if isinstance(strings, str) else list(strings)
     watches: dict[int, _Watch | None] = {}
@@ -51,11 +62,17 @@ class _Watch:
         self._stops = Markers(stops)
         self._choice = choice
         self._held = ""
+        self._tokens: list[TokenLogprob] = []
+        """Logprobs come before their text, which may turn out to hold a stop string."""
 
     def feed(self, event: Event) -> list[Event]:
         if isinstance(event, Text):
             return self.scan(event.text, final=False)
-        if isinstance(event, Finish | CallStart | Reasoning):
+        if isinstance(event, Logprobs):
+            earlier = [] if self._held else self._logprobs()
+            self._tokens += event.tokens
+            return earlier
+        if isinstance(event, Finish) or (self._held and isinstance(event, CallStart | Reasoning)):
             released = self.scan("", final=True)
             return released if self.stopped else [*released, event]
         return [event]
@@ -64,8 +81,20 @@ class _Watch:
         text = self._held + text
         end, stop = self._stops.find(text, final=final)
         self._held = "" if stop else text[end:]
-        output: list[Event] = [Text(text[:end], choice=self._choice)] if end else []
+        said: list[Event] = [Text(text[:end], choice=self._choice)] if end else []
         if stop:
-            self.stopped = True
-            output.append(Finish("stop", stop, choice=self._choice))
-        return output
+            self.stopped, self._tokens = True, _before(text[end:], self._tokens)
+            said.append(Finish("stop", stop, choice=self._choice))
+        return said if self._held else self._logprobs() + said
+
+    def _logprobs(self) -> list[Event]:
+        tokens, self._tokens = self._tokens, []
+        return [Logprobs(tuple(tokens), choice=self._choice)] if tokens else []
+
+
+def _before(ending: str, tokens: list[TokenLogprob]) -> list[TokenLogprob]:
+    """The tokens that begin before the text with which they end."""
+    spelt = [token.token for token in tokens]
+    end = b"".join(spelt).rfind(ending.encode(errors="replace"))
+    starts = accumulate(map(len, spelt), initial=0)
+    return [token for token, start in zip(tokens, starts, strict=False) if start < end]

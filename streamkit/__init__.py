@@ -20,10 +20,12 @@ from streamkit.core.events import (
     CallStart,
     Event,
     Finish,
+    FinishReason,
     Logprobs,
     Reasoning,
     Start,
     Text,
+    TokenLogprob,
     Usage,
 )
 from streamkit.core.machine import per_choice
@@ -55,6 +57,7 @@ __all__ = [
     "Embeddings",
     "Event",
     "Finish",
+    "FinishReason",
     "Grammar",
     "Image",
     "Json",
@@ -78,6 +81,7 @@ __all__ = [
     "Start",
     "StreamkitError",
     "Text",
+    "TokenLogprob",
     "Tool",
     "ToolChoice",
     "ToolResult",

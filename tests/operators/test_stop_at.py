@@ -2,7 +2,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamkit import Answer, CallArguments, CallStart, Finish, Json, Reasoning, Request, Start, Text, Usage
+from streamkit import (
+    Answer,
+    CallArguments,
+    CallStart,
+    Finish,
+    Json,
+    Logprobs,
+    Reasoning,
+    Request,
+    Start,
+    Text,
+    TokenLogprob,
+    Usage,
+)
 from streamkit import operators as op
 from streamkit.testing import check_contract, synthetic
 
@@ -39,3 +52,15 @@ async def test_one_choice_stops_while_another_goes_on(starts):
     events = [Text("x", choice=1), Text("a.b"), Text("c"), Text("y", choice=1), Finish(), Finish(choice=1)]
     answer = Answer.of(await op.stop_at(["."]).collect([*starts, *events]))
     assert [choice.text for choice in answer.choices] == ["a", "xy"]
+
+
+@pytest.mark.parametrize("together", [1, 2, 3, 7])
+@pytest.mark.parametrize(("stop", "kept"), [("END", 4), ("ENDLESS", 7), ("é", 0)])
+async def test_logprobs_end_with_the_text_however_many_tokens_travel_together(together, stop, kept):
+    tokens = ["é", " E", "h", " E", "ND", " no", " E"]
+    steps = []
+    for start in range(0, len(tokens), together):
+        batch = tokens[start : start + together]
+        steps += [Logprobs(tuple(TokenLogprob(token.encode(), -1) for token in batch)), "".join(batch)]
+    choice = Answer.of(await op.stop_at().collect(synthetic(*steps, stop=[stop]))).choices[0]
+    assert [token.token.decode() for token in choice.logprobs] == tokens[:kept]
