@@ -1,6 +1,6 @@
 """Answers a list of prompts with concurrent requests for one each."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import aclosing
 
 from pydantic import PositiveInt
@@ -38,8 +38,4 @@ async def each_prompt(
                 if isinstance(event, Start):
                     event = event.replace(request=event.request.replace(id=request.id))
                 yield event.replace(choice=position * request.n + event.choice)
-        yield _sum(usages)
-
-
-def _sum(usages: Sequence[Usage]) -> Usage:
-    return Usage.of_group(usage.replace(shared_prompt=False) for usage in usages)
+        yield Usage.total(usages)

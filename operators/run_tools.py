@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import anyio.to_thread
@@ -45,11 +46,13 @@ class _Function:
         if schema.get("type") != "object":
             raise ConfigError(f"every parameter of the tool {name!r} must be one that can be passed by name")
         self.tool = Tool(name, inspect.getdoc(function) or "", schema)
+        self._is_async = inspect.iscoroutinefunction(function)
 
     async def run(self, arguments: str) -> str:
+        start = partial(self._adapter.validate_json, arguments or "{}")
         try:
-            result = await anyio.to_thread.run_sync(
-                self._adapter.validate_json, arguments or "{}", abandon_on_cancel=True
+            result = (
+                start() if self._is_async else await anyio.to_thread.run_sync(start, abandon_on_cancel=True)
             )
             result = await result if inspect.isawaitable(result) else result
         except ValidationError as error:
@@ -94,7 +97,7 @@ class _Loop:
                     if isinstance(event, Start):
                         meters.append(event.spent)
                         if round_ == 1:
-                            yield Start(event.request, lambda: _sum([spent() for spent in meters]))
+                            yield Start(event.request, lambda: Usage.total(spent() for spent in meters))
                     elif isinstance(event, CallStart | CallArguments | CallEnd):
                         if isinstance(event, CallStart) and event.name in theirs:
                             passed_on[event.index] = len(passed_on)
@@ -117,7 +120,7 @@ class _Loop:
                 yield result
             request = _next_request(request, choice, results).replace(max_tokens=left)
         yield finish
-        yield _sum([spent() for spent in meters])
+        yield Usage.total(spent() for spent in meters)
 
     def _offer(self, request: Request) -> Request:
         if request.prompt is not None:
@@ -153,11 +156,7 @@ def _next_request(request: Request, choice: Choice, results: Sequence[ToolResult
     # A choice that stayed forced would never let the model answer.
     tool_choice = request.tool_choice
     if tool_choice.forced:
-        tool_choice = ToolChoice("auto", tool_choice.names)
+        tool_choice = ToolChoice("auto", tool_choice.names if tool_choice.mode == "required" else ())
     return request.replace(
         messages=(*request.messages, turn, *replies), tool_choice=tool_choice, continue_final_message=False
     )
-
-
-def _sum(rounds: Sequence[Usage]) -> Usage:
-    return Usage.of_group(usage.replace(shared_prompt=False) for usage in rounds)

@@ -45,6 +45,11 @@ class Usage(Event, frozen=True):
             reasoning_tokens=sum(usage.reasoning_tokens for usage in usages),
         )
 
+    @staticmethod
+    def total(usages: Iterable["Usage"]) -> "Usage":
+        """What requests with different prompts spent together."""
+        return Usage.of_group(usage.replace(shared_prompt=False) for usage in usages)
+
 
 class Start(Event, frozen=True):
     """The backend has admitted the work."""

@@ -140,7 +140,7 @@ async def test_the_callers_own_tools_go_to_the_caller():
 async def test_a_forced_call_is_forced_once():
     model = scripted_model(calls("add", a=1), "Two")
     assert Answer.of(await run(model, tool_choice=ToolChoice.named("add"))).text == "Two"
-    assert [request.tool_choice.forced for request in model.backend.requests] == [True, False]
+    assert [each.tool_choice for each in model.backend.requests] == [ToolChoice.named("add"), ToolChoice()]
 
 
 async def test_each_choice_has_its_own_conversation():
