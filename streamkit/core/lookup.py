@@ -21,8 +21,8 @@ def look_up(kind: str, name: str, built_in: Mapping[str, str]) -> Any:
         target = plugins[name]
     try:
         return pkgutil.resolve_name(target)
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        raise ConfigError(f"cannot load the {kind} {name!r}: {error}") from error
+    except Exception as error:  # Importing a user's module runs it.
+        raise ConfigError(f"cannot load the {kind} {name!r}: {type(error).__name__}: {error}") from error
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:

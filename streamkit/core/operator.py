@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_origin
 
 import anyio
 from aiostream.core import Stream
@@ -24,6 +24,7 @@ class Operator(Generic[In, Out]):
     def __init__(
         self, function: Callable[[AsyncIterator[In]], AsyncIterable[Out]], name: str | None = None
     ) -> None:
+        _check_is_stage(function)
         self.function = function
         self.name: str = name or str(getattr(function, "__name__", type(function).__name__))
 
@@ -70,7 +71,9 @@ class Operator(Generic[In, Out]):
 
     async def result(self, source: AsyncIterable[In] | Sequence[In] | In) -> Out:
         """Run to the end and return the last item, such as the `Answer` of a `fold`."""
-        return (await self.collect(source))[-1]
+        if not (items := await self.collect(source)):
+            raise ValueError(f"{self.name} yielded nothing")
+        return items[-1]
 
 
 class Pipeline(Operator[In, Out]):
@@ -99,6 +102,7 @@ def configurable(
     function: Callable[Concatenate[AsyncIterator[A], Options], AsyncIterable[B]],
 ) -> Callable[Options, Operator[A, B]]:
     """Like `operator`, for a generator that takes options too: call the result with them."""
+    _check_is_stage(function)
     signature = inspect.signature(function)
 
     @functools.wraps(function)
@@ -111,13 +115,17 @@ def configurable(
 
 
 def _as_operator(stage: Any) -> Operator[Any, Any]:
-    if isinstance(stage, Operator):
-        return stage
-    if not callable(stage):
-        raise TypeError(f"{stage!r} is not a stage")
-    if hasattr(stage, "generator"):
-        raise TypeError(f"{stage.__name__} takes options: write {stage.__name__}()")
-    return Operator(stage)
+    return stage if isinstance(stage, Operator) else Operator(stage)
+
+
+def _check_is_stage(function: Any) -> None:
+    if not callable(function):
+        raise TypeError(f"{function!r} is not a stage")
+    name, returns = getattr(function, "__name__", ""), getattr(function, "__annotations__", {}).get("return")
+    if hasattr(function, "generator") or get_origin(returns) is Operator:
+        raise TypeError(f"{name} takes options: write {name}()")
+    if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+        raise TypeError(f"{name} must be an async generator: an `async def` that uses `yield`")
 
 
 def _as_iterable(source: Any) -> AsyncIterable[Any]:

@@ -24,7 +24,10 @@ logger = logging.getLogger(__name__)
 def read_settings(table: Mapping[str, Any]) -> BackendSettings:
     """Check a model's table against the backend that it names."""
     options = dict(table)
-    kind: type[BackendSettings] = look_up("backend", str(options.pop("backend", "llama")), BUILT_IN_BACKENDS)
+    name = str(options.pop("backend", "llama"))
+    kind = look_up("backend", name, BUILT_IN_BACKENDS)
+    if not (isinstance(kind, type) and issubclass(kind, BackendSettings)):
+        raise ConfigError(f"the backend {name!r} is not a subclass of BackendSettings")
     return _checked(kind, options)
 
 

@@ -7,6 +7,7 @@ import pytest
 from aiostream import pipe
 
 from streamkit import configurable, operator
+from streamkit import operators as op
 from tests.support import ROOT
 
 
@@ -118,6 +119,22 @@ def test_wiring_mistakes_fail_at_once():
         double | 3
     with pytest.raises(TypeError, match=r"noting\(\)"):
         double | noting
+    with pytest.raises(TypeError, match=r"parse_reasoning\(\)"):
+        double | op.parse_reasoning
+
+
+@pytest.mark.parametrize("decorate", [operator, configurable])
+def test_a_stage_that_returns_is_told_to_yield(decorate):
+    async def returning(items):
+        return [item async for item in items]
+
+    with pytest.raises(TypeError, match="returning must be an async generator"):
+        decorate(returning)
+
+
+async def test_no_output_is_no_result():
+    with pytest.raises(ValueError, match="double yielded nothing"):
+        await double.result([])
 
 
 def test_joining_mismatched_stages_is_a_type_error(tmp_path):
