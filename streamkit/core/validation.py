@@ -1,6 +1,7 @@
 """jsonschema, set up for schemas that strangers send. It is slow to import, so `schemas` does that late."""
 
 import functools
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -24,7 +25,10 @@ _deadline: ContextVar[float] = ContextVar("deadline")
 
 def first_error(schema: JsonObject, value: Any) -> jsonschema.ValidationError | None:
     _deadline.set(time.thread_time() + _CHECK_SECONDS)
-    return next(_validator(msgspec.json.encode(schema)).iter_errors(value), None)
+    source = msgspec.json.encode(schema)
+    if b'"unevaluatedProperties"' in source and b'"patternProperties"' in source:
+        source = msgspec.json.encode(_with_keys_spelt_out(schema, _keys_in(value)))
+    return next(_validator(source).iter_errors(value), None)
 
 
 def matches_whole(pattern: str, text: str) -> bool:
@@ -36,6 +40,26 @@ def matches_whole(pattern: str, text: str) -> bool:
         )
     except (regex.error, TimeoutError):
         return True  # Nothing shows that the engine which enforced it was wrong.
+
+
+def _with_keys_spelt_out(schema: JsonObject, keys: set[str]) -> Any:
+    """`unevaluatedProperties` matches keys with `re`, which never gives up. So it gets lists of words."""
+
+    def spell_out(node: JsonObject) -> JsonObject:
+        if isinstance(patterns := node.get("patternProperties"), dict):
+            node["patternProperties"] = spelt = {}
+            for place, (pattern, subschema) in enumerate(patterns.items()):
+                words = "|".join(re.escape(key) for key in sorted(keys) if _finds(pattern, key)) or "(?!)"
+                spelt[rf"(?#{place})\A(?:{words})\Z"] = subschema
+        return node
+
+    return rewritten(schema, spell_out)
+
+
+def _keys_in(value: Any) -> set[str]:
+    if isinstance(value, dict):
+        return {*value, *_keys_in(list(value.values()))}
+    return {key for item in value for key in _keys_in(item)} if isinstance(value, list) else set()
 
 
 @functools.lru_cache(maxsize=256)

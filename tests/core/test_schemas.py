@@ -55,6 +55,18 @@ def test_endless_checks_give_up(monkeypatch):
     assert "too long" in violation({"$defs": doubling, "$ref": "#/$defs/0"}, 1)
     assert violation({"pattern": "^(a|a)+$"}, "a" * 60 + "!")
     assert violation({"$ref": "#"}, 1)
+    assert violation(
+        {"unevaluatedProperties": False, "patternProperties": {"^(a|a)+$": {}}}, {"a" * 60 + "!": 1}
+    )
+
+
+def test_patterns_count_towards_evaluated_keys():
+    patterns = {r"^\p{Lu}": {"type": "integer"}, "^É": {"minimum": 1}}
+    schema = {"items": {"allOf": [{"patternProperties": patterns}], "unevaluatedProperties": False}}
+    assert violation(schema, [{"É.": 1}]) is None
+    assert "'type'" in violation(schema, [{"É.": 1.5}])
+    assert "'minimum'" in violation(schema, [{"É.": 0}])
+    assert "'unevaluatedProperties'" in violation(schema, [{"É.": 1}, {"é": 1}])
 
 
 def test_a_detached_part_takes_what_it_refers_to():
