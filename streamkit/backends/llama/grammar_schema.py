@@ -19,6 +19,8 @@ _HARMLESS = frozenset({"required", "type", "title", "description", "$comment"})
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _LAYERING = frozenset({"allOf", "if", "dependencies", "dependentSchemas", "contains", "patternProperties"})
 _LONG = 1000
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+_VAST = 10**18
 _PATTERN_PART = re.compile(r"\\.|\[\^?(?:\\.|[^\]\\])*\]|\(\?<?!|\{\d+(?:,\d*)?\}|.", re.DOTALL)
 
 
@@ -63,6 +65,11 @@ def _restated(node: JsonObject) -> JsonObject:
     if isinstance(names.get("pattern"), str) and not node.keys() & {"properties", "patternProperties"}:
         node["patternProperties"] = {names["pattern"]: node.get("additionalProperties", True)}
         node["additionalProperties"] = False
+    elif (keys := _values(names)) and not node.keys() & {"properties", "patternProperties"}:
+        node["properties"] = dict.fromkeys(map(str, keys), node.get("additionalProperties", True))
+        node["additionalProperties"] = False
+    if _optional_keys(node):
+        node.pop("minProperties", None)  # llguidance counts only required keys, and finds too few.
     if node.get("uniqueItems") is True and (values := as_list(as_dict(node.get("items")).get("enum"))):
         node.setdefault("maxItems", len(values))
     return node
@@ -75,10 +82,18 @@ def _conditions(node: JsonObject) -> Iterator[JsonObject]:
             yield {"anyOf": [_without([key]), {"allOf": [{"required": [key]}, met]}]}
     if (keys := _only_required(node.get("not"))) is not None:
         yield _without(keys)
+    elif node.get("not") in ({}, True):  # Zod's way to say "undefined".
+        yield _without([])
+    if node.get("minProperties") == len(as_list(node.get("required"))) + 1 and (keys := _optional_keys(node)):
+        yield {"anyOf": [{"required": [key]} for key in keys]}
     for rule in (node, *map(as_dict, as_list(node.get("allOf")))):
         if (unmet := _negation(as_dict(rule.get("if")), node)) is not None:
             met = {"allOf": [rule["if"], rule.get("then", True)]}
             yield {"anyOf": [met, {"allOf": [unmet, rule.get("else", True)]}]}
+
+
+def _optional_keys(node: JsonObject) -> list[str]:
+    return [key for key in as_dict(node.get("properties")) if key not in as_list(node.get("required"))]
 
 
 def _exclusive(branch: Any, branches: list[Any]) -> Any:
@@ -126,6 +141,9 @@ def _mended(node: JsonObject) -> JsonObject:
         return {key: node[key] for key in ("$ref", "$defs") if key in node}
     for keyword in ("$id", "id", "$schema"):
         node.pop(keyword, None)
+    for keyword in _BOUNDS:
+        if isinstance(node.get(keyword), int | float) and abs(node[keyword]) >= _VAST:
+            del node[keyword]
     if isinstance(pattern := node.get("pattern"), str):
         node["pattern"] = _plain_regex(pattern)
     if patterns := as_dict(node.get("patternProperties")):
