@@ -117,6 +117,12 @@ def test_a_prompt_in_the_answer_is_not_a_functionary_call():
     )
 
 
+def test_functionary_may_return_to_prose_after_a_call():
+    call = '>>>tide\n{"days": 3}'
+    text = f"all\nFirst. {call}>>>all\nThen. >>>all\nLast.{call}"
+    assert parsed(text, "functionary_v32", tools=TOOLS) == ("", "First. Then. Last.", [TIDE, TIDE], 2)
+
+
 def test_a_call_in_a_closed_block_is_a_draft():
     assert hermes(f"<think>Maybe\n{CALL}\n</think>\n\nNo.") == (f"Maybe\n{CALL}", "No.", [], 0)
     draft = '<tool_call>{"name": "tide", "arguments": {"port": "Ob'

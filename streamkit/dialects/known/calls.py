@@ -107,7 +107,7 @@ _add(
     ),
 )
 _add("functionary_v31", CallDialect(call="<function={name}>{arguments}</function>"))
-_add("functionary_v32", CallDialect(call="{name}\n{arguments}", separator=">>>"))
+_add("functionary_v32", CallDialect(call="{name}\n{arguments}", separator=">>>"), framing=(">>>all\n",))
 
 # One element per argument.
 

@@ -75,6 +75,9 @@ class CallScanner(Scanner):
         self._owed.clear()
         while True:
             yield from self._close(spelling.tail)
+            for marker in self.layout.framing:  # One may begin with the separator.
+                if (yield from self.skip(marker)):
+                    return True
             yield from self._close(spelling.dialect.separator, owed=False)
             if not (yield from self._call(spelling.next_head)):
                 break

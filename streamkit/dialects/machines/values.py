@@ -8,7 +8,7 @@ from functools import cached_property
 from json.encoder import encode_basestring as quoted
 from typing import Any
 
-from streamkit.core.schemas import target
+from streamkit.core.schemas import as_list, target
 from streamkit.dialects.machines.scanner import HOLD_LIMIT, Sink
 
 WORDS = {"true": "true", "True": "true", "false": "false", "False": "false", "null": "null", "None": "null"}
@@ -34,7 +34,7 @@ class Shape:
             schema = pending.pop()
             if isinstance(schema, dict) and id(schema) not in branches:
                 branches[id(schema)] = schema
-                pending += [part for key in ("anyOf", "oneOf", "allOf") for part in _listed(schema.get(key))]
+                pending += [part for key in ("anyOf", "oneOf", "allOf") for part in as_list(schema.get(key))]
                 pending.append(target(root, schema.get("$ref")))
         self._branches = list(branches.values())
 
@@ -42,9 +42,9 @@ class Shape:
     def types(self) -> frozenset[str]:
         names: list[Any] = []
         for schema in self._branches:
-            values = [schema["const"]] if "const" in schema else _listed(schema.get("enum"))
+            values = [schema["const"]] if "const" in schema else as_list(schema.get("enum"))
             implied = ["object"] * ("properties" in schema) + ["array"] * ("items" in schema)
-            names += _listed(schema.get("type")) or [_type_of(value) for value in values] or implied
+            names += as_list(schema.get("type")) or [_type_of(value) for value in values] or implied
             names += ["null"] * (schema.get("nullable") is True)
         return ANY_TYPE.intersection(map(str, names)) or ANY_TYPE
 
@@ -138,10 +138,6 @@ class TypedValue:
 
 def _type_of(value: Any) -> str:
     return "null" if value is None else _TYPES.get(type(value), "array")
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _child(parent: Any, key: str) -> Any:
