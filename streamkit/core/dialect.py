@@ -113,7 +113,7 @@ class CallDialect(_Description, frozen=True):
     def marked(self) -> bool:
         """Whether a marker announces calls. If not, they must start the answer and name a known tool."""
         before_json = re.split(r'\{\s*"', self.opener)[0]
-        return any(character.isalpha() for character in before_json.replace("```json", ""))
+        return any(each.isalpha() or not each.isascii() for each in before_json.replace("```json", ""))
 
 
 class ReasoningDialect(_Description, frozen=True):

@@ -38,9 +38,12 @@ def derive_arguments(
         style = LiteralArguments(to_number, after_number, quote, python=_writes_python(write))
         opening, closing = "", quote
     else:
-        quoted = quote == '"'
-        if quoted:
-            to_string, after_string, after = to_number, after_string[1:], after[1:]
+        # Only strings may have marks around them: quotes, or the likes of CDATA.
+        unquote = after_string.removesuffix(after_number.replace(NUMBER_KEY, KEY))
+        quoted, marks = quote == '"', (quote, unquote) if quote and unquote != after_string else None
+        if marks:
+            to_string = to_number
+            after_string, after = after_string.removeprefix(unquote), after.removeprefix(unquote)
         closing, separator, opening = split_joint(
             before, after_string.replace(KEY, "{key}"), after.replace(LAST_KEY, "{key}")
         )
@@ -50,7 +53,7 @@ def derive_arguments(
             return None
         style = TagArguments(argument, separator, string_type, other_type, _writes_python(write), quoted)
         style = style.replace(item=_item(opening, write), verbatim=_verbatim(middle, closing, write))
-        closing = '"' * quoted + closing.replace("{key}", LAST_KEY)
+        closing = (unquote if marks else "") + closing.replace("{key}", LAST_KEY)
     whole = re.escape(opening + KEY) + ".*?" + re.escape(LAST_VALUE + closing)
     return style, re.compile(whole, re.DOTALL)
 

@@ -12,7 +12,7 @@ from streamkit.dialects.detection.atoms import MARKER, closers_of, split_joint
 from streamkit.dialects.detection.frames import without_empty_block
 from streamkit.dialects.detection.turns import Turns
 from streamkit.dialects.templates.habits import Habits
-from streamkit.dialects.templates.probing import CALL, ID, NAME, OTHER_CALL, OTHER_ID, OTHER_NAME
+from streamkit.dialects.templates.probing import CALL, ID, NAME, OTHER_CALL, OTHER_ID, OTHER_NAME, PROSE
 
 _ARRAY = re.compile(r"(.*\[\s*)(\{.*\})(\s*\].*)", re.DOTALL)
 _ASKED_FOR = re.compile(
@@ -32,27 +32,33 @@ def calling(calls: Sequence[Call]) -> Message:
     return Message("assistant", calls=tuple(calls))
 
 
-def derive_calls(turns: Turns, habits: Habits, frame: ReasoningDialect | None) -> CallDialect | None:
-    calls = sample_calls(turns, habits)
+def derive_calls(
+    turns: Turns, habits: Habits, frame: ReasoningDialect | None, message: Message
+) -> CallDialect | None:
+    """The spelling in this turn, which has one or two of the sample calls."""
+    calls = message.calls
 
     def write(arguments: JsonObject) -> str:
         return turns.written(calling([calls[0].replace(arguments=json.dumps(arguments))]))
 
-    text = _section(turns.written(calling(calls)), frame or ReasoningDialect())
+    text = _section(turns.written(message).rpartition(PROSE)[2], frame or ReasoningDialect())
     if not (derived := derive_arguments(text, write)):
         return None
     style, arguments = derived
     text = arguments.sub("{arguments}", text)
     text = re.sub(f"{ID}|{OTHER_ID}", "{id}", re.sub(f"{NAME}|{OTHER_NAME}", "{name}", text))
     text, first_index = _with_index(text)
-    if "{name}" not in text or text.count("{arguments}") != len(calls):
+    if text.count("{arguments}") != len(calls):
         return None
     parts = _split_pair(text) if len(calls) > 1 else _split_single(text)
     if parts is None:
         return None
     opening, call, separator, closing = parts
-    return CallDialect(
-        call=call,
+    try:
+        spelling = CallDialect(call=call)
+    except ValueError:
+        return None
+    return spelling.replace(
         arguments=style,
         open=opening,
         separator=separator,

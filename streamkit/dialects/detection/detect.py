@@ -6,7 +6,7 @@ adds what no template shows, such as the other spellings that a model slips into
 
 from streamkit.core.dialect import CallDialect, Dialect, ReasoningDialect
 from streamkit.dialects.detection.calls import derive_calls, requested_calls
-from streamkit.dialects.detection.frames import derive_frame
+from streamkit.dialects.detection.frames import derive_frame, derive_wrapper
 from streamkit.dialects.detection.samples import Samples
 from streamkit.dialects.detection.turns import Turns
 from streamkit.dialects.known.calls import CALLS
@@ -27,7 +27,14 @@ def detect(template: ChatTemplate, habits: Habits, known: Dialect | None = None)
     samples = Samples(turns, habits)
     frame = _frame(turns, samples, known.reasoning)
     if habits.renders_calls:
-        return Dialect(_calls(derive_calls(turns, habits, frame), samples, frame, known.calls), frame)
+        calls = _calls(derive_calls(turns, habits, frame, samples.calling), samples, frame, known.calls)
+        for turn in samples.other_turns:
+            if calls and not samples.fit_calls(calls, frame, turn):
+                variant = derive_calls(turns, habits, frame, turn)
+                wider = calls.replace(variants=(*calls.variants, variant)) if variant else calls
+                if samples.fit_calls(wider, frame, turn) and samples.fit_calls(wider, frame):
+                    calls = wider
+        return Dialect(calls, frame)
     asked_for = known.calls or requested_calls(Probe(template, habits)(ASK, tools=TOOLS))
     return Dialect(asked_for if asked_for and habits.lists_tools else FALLBACK_SPELLING, frame)
 
@@ -37,6 +44,8 @@ def _frame(turns: Turns, samples: Samples, known: ReasoningDialect | None) -> Re
     if derived is None:
         return known
     candidates = [derived]
+    if wrapper_after_thought := derive_wrapper(turns, derived):
+        candidates.append(derived.replace(variants=(wrapper_after_thought,)))
     if derived.close:
         candidates.append(
             ReasoningDialect(open=derived.open, close=derived.close, starts_open=derived.starts_open)

@@ -44,6 +44,14 @@ def derive_frame(turns: Turns, hint: ReasoningDialect | None = None) -> Reasonin
     return frame if frame.close or frame.content_open or frame.content_close or frame.end else None
 
 
+def derive_wrapper(turns: Turns, frame: ReasoningDialect) -> ReasoningDialect | None:
+    """Some templates wrap an answer only when reasoning came before it."""
+    text = turns.written(ANSWER.replace(reasoning=THOUGHT), thinking=True)
+    opening = _after(THOUGHT, text).strip().removeprefix(frame.close).lstrip()
+    closing = _after(PROSE, text).strip().removesuffix(frame.end)
+    return ReasoningDialect(content_open=opening, content_close=closing) if opening else None
+
+
 def without_empty_block(text: str, *markers: str) -> str:
     """Templates write an empty block, or its second half, where a message has nothing to put in it."""
     opening, closing, restart = (re.escape(marker.strip()) for marker in markers)

@@ -16,15 +16,20 @@ from streamkit.dialects.templates.probing import ANSWER, PROSE, THOUGHT, TOOLS
 class Samples:
     def __init__(self, turns: Turns, habits: Habits) -> None:
         self._turns = turns
-        self._calling = calling(sample_calls(turns, habits))
-        self.calls_text = turns.written(self._calling)
+        self.calling = calling(sample_calls(turns, habits))
+        self.calls_text = turns.written(self.calling)
+        alone = calling(self.calling.calls[:1])
+        self.other_turns = (alone, alone.replace(content=PROSE))
+        """Turns in which a template may spell calls in another way."""
 
     def fit_frame(self, frame: ReasoningDialect) -> bool:
         dialect = Dialect(reasoning=frame)
         return self._read(dialect, ANSWER) and self._read(dialect, ANSWER.replace(reasoning=THOUGHT))
 
-    def fit_calls(self, calls: CallDialect, frame: ReasoningDialect | None) -> bool:
-        return self._read(Dialect(calls, frame), self._calling)
+    def fit_calls(
+        self, calls: CallDialect, frame: ReasoningDialect | None, turn: Message | None = None
+    ) -> bool:
+        return self._read(Dialect(calls, frame), turn or self.calling)
 
     def _read(self, dialect: Dialect, message: Message) -> bool:
         text = self._turns.written(message, thinking=bool(message.reasoning) or None)

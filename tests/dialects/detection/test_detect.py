@@ -82,6 +82,15 @@ SPELLINGS = {
         "<run tool='tide'>\n  <in key='port'>007</in>\n  <in key='days'>3</in>\n</run>\n"
         "<run tool='moon'>\n  <in key='at'>[\"noon\"]</in>\n</run>",
     ),
+    "marks around every string": (
+        each_call(
+            "<f NAME>"
+            + each_argument("<p {{ k }}>{{ '<![CDATA[' + v + ']]>' if v is string else v | tojson }}</p>")
+            + "</f>"
+        ),
+        '<f tide><p port><![CDATA[007]]></p><p days>3</p></f><f moon><p at>["noon"]</p></f>',
+    ),
+    "symbols alone": (each_call("⟪NAME|ARGS⟫"), f"⟪tide|{FIRST}⟫⟪moon|{SECOND}⟫"),
     "typed tags": (
         each_call(
             "<f:NAME>" + each_argument("<p:{{ k }}>({{ 'raw' if v is string else 'json' }})TEXT</p>") + "</f>"
@@ -170,6 +179,11 @@ FRAMES = {
         "<hm>R</hm><say>",
         "</say>",
     ),
+    "wrapped only after reasoning": (
+        template(thought("<hm>", "</hm>\n<say>") + ANSWER + "{{ '</say>' if m.reasoning_content }}" + CALLS),
+        "<hm>R</hm>\n<say>",
+        "</say>",
+    ),
     "wrapped after an empty block": (
         template("<hm>\n{{ m.reasoning_content }}\n</hm>\n<say>\n{{ m.content }}" + CALLS + "\n</say>"),
         "<hm>\nR\n</hm>\n<say>\n",
@@ -217,6 +231,23 @@ async def test_calls_that_cannot_be_understood_leave_only_forced_ones(caplog):
     forced = Request.user("When?", tools=TOOLS, tool_choice=ToolChoice.named("tide"))
     assert "only its arguments" in (await op.preprocess(model).result(forced)).prompt.text
     assert await read(model, "Hello.", tool_choice=ToolChoice("none")) == ("", "Hello.", [])
+
+
+async def test_a_lone_call_may_be_spelt_in_its_own_way():
+    several = each_call('{"name": "NAME", "arguments": ARGS}', ", ", "<calls>[", "]</calls>")
+    model = model_with(
+        template(f"{{% if m.tool_calls | length > 1 %}}{several}{{% else %}}{CALLS}{{% endif %}}")
+    )
+    assert await read(model, model_call(model)) == ("", "", BOTH[:1])
+
+
+async def test_calls_after_prose_may_open_in_their_own_way():
+    model = model_with(template(ANSWER + "{{ '<|next|>' if m.content and m.tool_calls }}" + CALLS))
+    assert await read(model, "Looking.<|next|>" + model_call(model)) == ("", "Looking.", BOTH[:1])
+
+
+def test_a_name_after_its_arguments_is_not_understood():
+    assert model_with(template(each_call("<go>ARGS</go><tool>NAME</tool>"))).dialect.calls is None
 
 
 async def test_a_plan_without_markers_does_not_make_answers_reasoning():
