@@ -133,6 +133,10 @@ def _learn_tools(probe: Probe) -> None:
     ):
         probe.note(renders_calls=False, renders_results=False)
         return
+    # Text that follows the calls may be a turn of its own, which an empty string would open too.
+    if probe.round_trip(CALL, text=PROSE).partition(VALUE)[2].partition(RESULT)[0].count(PROSE):
+        length = len(probe.round_trip(CALL))
+        probe.adopt(lambda: shows_call() and len(probe.round_trip(CALL)) < length, {"null_content": True})
     probe.note(
         renders_results=RESULT in probe.round_trip(CALL),
         parallel_calls=probe.round_trip(CALL, OTHER_CALL).count(VALUE) > 1,

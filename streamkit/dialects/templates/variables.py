@@ -33,6 +33,7 @@ def arguments_of(call: Call) -> JsonObject:
     """One malformed call must not fail every later turn, so its text is kept under a key."""
     try:
         arguments = json.loads(call.arguments.strip() or "{}", strict=False)
+        json.dumps(arguments, ensure_ascii=False).encode()  # No prompt can hold half a surrogate pair.
     except (ValueError, RecursionError):
         arguments = None
     return arguments if isinstance(arguments, dict) else {"arguments": call.arguments}

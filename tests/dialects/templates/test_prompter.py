@@ -65,10 +65,22 @@ def test_each_template_gets_calls_in_its_shape(assistant):
     assert turns(template(assistant), ASK, *EXCHANGE)[1] == ("assistant", written)
 
 
-@pytest.mark.parametrize("arguments", ['{"port": "Ob', '["Ob"]', "[" * 100_000 + "Ob"])
+def test_calls_are_not_followed_by_an_empty_turn():
+    assistant = CALLS + "{% if m.content is not none %}<|over|><|turn|>assistant\n{{ m.content }}{% endif %}"
+    assert [role for role, _ in turns(template(assistant), ASK, *EXCHANGE)] == [
+        "user",
+        "assistant",
+        "tool",
+        "tool",
+    ]
+
+
+@pytest.mark.parametrize(
+    "arguments", ['{"port": "Ob', '["Ob"]', "[" * 100_000 + "Ob", '{"port": "Ob\\ud83d"}']
+)
 def test_a_malformed_call_does_not_fail_later_turns(arguments):
     call = Message("assistant", calls=(TIDE.replace(arguments=arguments),))
-    assert "Ob" in turns(template(), ASK, call, EXCHANGE[2])[1][1]
+    assert b"Ob" in turns(template(), ASK, call, EXCHANGE[2])[1][1].encode()
 
 
 @pytest.mark.parametrize(
