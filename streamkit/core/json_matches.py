@@ -15,17 +15,19 @@ _IN_STRING = re.compile(
     re.VERBOSE,
 )
 _BETWEEN_STRINGS = re.compile(r'(?P<quote>")|(?P<punctuation>[{}\[\],:])|(?P<plain>[^"{}\[\],:]+)')
+_IN_NO_SCALAR = re.compile(r"[^\s\d.+\-Eaeflnrstu]")
 
 
 class JsonScanner:
     """Scans each string of a JSON text as it reads once unescaped. What does not match stays as written.
 
-    A number that matches becomes a string, so that the JSON stays valid.
+    A number that matches becomes a string, so that the JSON stays valid. Prose between the strings is
+    scanned as prose, punctuation and all.
     """
 
     def __init__(self, matcher: Matcher) -> None:
         self._scanner = Scanner(matcher)
-        self._in_string = False
+        self._in_string = self._in_prose = False
         self._unfinished = ""
         self._spellings: deque[tuple[int, str]] = deque()
         """For what the scanner holds: a length once unescaped, and how that much was written."""
@@ -42,12 +44,16 @@ class JsonScanner:
             match token.lastgroup:
                 case "unfinished":
                     self._unfinished = written
-                case "quote" | "punctuation":
+                case "quote" | "punctuation" if written == '"' or not self._in_prose:
                     pieces += [*self.flush(), (written, None)]
                     self._in_string ^= written == '"'
+                    self._in_prose = False
                 case "escape" | "short_escape":
                     pieces += self._scan(json.loads(f'"{written}"'), written)
                 case _:
+                    if not (self._in_string or self._in_prose) and _IN_NO_SCALAR.search(written):
+                        pieces += self._bare
+                        self._in_prose, self._bare = True, []
                     pieces += self._scan(written, written)
         return _joined(pieces)
 
@@ -61,6 +67,8 @@ class JsonScanner:
 
     def _as_written(self, pieces: list[Piece]) -> list[Piece]:
         pieces = [(self._take(len(text)), replacement) for text, replacement in pieces]
+        if self._in_prose:
+            return pieces
         if not self._in_string:
             self._bare += pieces
             return []

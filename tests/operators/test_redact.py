@@ -165,3 +165,9 @@ def test_a_bad_pattern_or_replacement_fails_at_once(pattern, replacement):
 @pytest.mark.parametrize("pattern", ["(?i)A", "(?x) a  # a comment", "a|(?:)", "(?P<name>a)"])
 async def test_flags_comments_and_empty_matches(pattern):
     assert (await check_contract(op.redact(pattern, "-"), "banana")).text == "b-n-n-"
+
+
+async def test_prose_that_comes_in_place_of_json_is_still_covered():
+    text = 'Sure: Li, Ann is at https://inside.test/a. {"who": "Li, Ann"}'
+    answer = await check_contract(op.redact(r"Li, Ann|https://\S{1,80}", "…"), synthetic(text, output=Json()))
+    assert answer.text == 'Sure: … is at … {"who": "…"}'
