@@ -123,6 +123,11 @@ def test_functionary_may_return_to_prose_after_a_call():
     assert parsed(text, "functionary_v32", tools=TOOLS) == ("", "First. Then. Last.", [TIDE, TIDE], 2)
 
 
+def test_a_channel_marker_that_looks_like_a_hole_is_passed():
+    frame = {"content_open": "<say>", "content_close": "{name}", "restart": "<next>"}
+    assert parse("<say>a{name}<next><say>b", None, frame).text == "ab"
+
+
 def test_a_call_in_a_closed_block_is_a_draft():
     assert hermes(f"<think>Maybe\n{CALL}\n</think>\n\nNo.") == (f"Maybe\n{CALL}", "No.", [], 0)
     draft = '<tool_call>{"name": "tide", "arguments": {"port": "Ob'

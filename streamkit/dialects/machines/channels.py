@@ -46,7 +46,7 @@ class ChannelParser(CallScanner):
             if (yield from self.accept(frame.any_message_end)) or self.ran_out:
                 continue
             if sink := (yield from self._header()):
-                yield from self.copy_until(frame.in_message, sink)
+                self.take(len((yield from self.copy_until(frame.in_message, sink))))
 
     def _header(self) -> Reading[Sink | None]:
         """Consume a header and say where its body goes. A call is consumed whole."""
