@@ -1,6 +1,5 @@
 """Lets the model call Python functions, and asks it again with their results."""
 
-import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from pydantic import PositiveInt, PydanticUserError, TypeAdapter, ValidationErro
 from pydantic_core import to_json
 
 from streamkit.core.answer import AnswerBuilder, Choice
-from streamkit.core.errors import ConfigError, RequestError
+from streamkit.core.errors import BackendError, ConfigError, RequestError
 from streamkit.core.events import CallArguments, CallEnd, CallStart, Event, Finish, Start, Usage
 from streamkit.core.lookup import explain, unknown
 from streamkit.core.operator import Operator
@@ -137,17 +136,24 @@ class _Loop:
     async def _run_calls(self, calls: Sequence[Call], request: Request) -> list[ToolResult]:
         allowed = self.functions.keys() & {tool.name for tool in request.callable_tools}
 
-        async def run(call: Call) -> ToolResult:
-            if call.name not in allowed:
-                return ToolResult(call, f"Error: {unknown('tool', call.name, allowed)}")
-            return ToolResult(call, await self.functions[call.name].run(call.arguments))
+        texts: dict[int, str] = {}
+
+        async def run(place: int, call: Call) -> None:
+            if call.name in allowed:
+                texts[place] = await self.functions[call.name].run(call.arguments)
+            else:
+                texts[place] = f"Error: {unknown('tool', call.name, allowed)}"
 
         try:
-            async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(run(call)) for call in calls]
+            # After a failure, asyncio's own group leaves the caller's task marked as cancelled.
+            async with anyio.create_task_group() as group:
+                for place, call in enumerate(calls):
+                    group.start_soon(run, place, call)
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
-        return [task.result() for task in tasks]
+        if len(texts) < len(calls):
+            raise BackendError("a tool was cancelled")
+        return [ToolResult(call, texts[place]) for place, call in enumerate(calls)]
 
 
 def _next_request(request: Request, choice: Choice, results: Sequence[ToolResult]) -> Request:

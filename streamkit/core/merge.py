@@ -7,6 +7,7 @@ from typing import Literal
 
 import anyio
 
+from streamkit.core.errors import unfinished
 from streamkit.core.events import Event, Start, Usage
 from streamkit.core.operator import Operator
 from streamkit.core.request import Request
@@ -31,10 +32,13 @@ async def merge(
     """Yield each event with its child's position. The first failure cancels the rest and is raised."""
     queue: asyncio.Queue[tuple[int, Event] | Exception | None] = asyncio.Queue(_QUEUE_LENGTH)
     turn = asyncio.Semaphore(concurrency)
+    # Not `Task.cancelling`: before Python 3.13, a `TaskGroup` that fails within a child leaves that set.
+    cancelled: set[asyncio.Task[None]] = set()
 
     def cancel_running() -> None:
         for task in tasks:
-            if task is not asyncio.current_task() and not task.cancelling():
+            if task is not asyncio.current_task() and task not in cancelled:
+                cancelled.add(task)
                 task.cancel()
 
     async def run(position: int, child: Child) -> None:
@@ -49,11 +53,14 @@ async def merge(
                 child.state = "finished"
             except Exception as error:
                 child.state, child.error = "failed", error
-                cancel_running()  # Before the turn passes on, so that no waiting child is sent.
             except asyncio.CancelledError:
                 child.state = "cancelled"
-                raise
-        if not tasks[position].cancelling():
+                if tasks[position] in cancelled:
+                    raise
+                child.error = unfinished(position)
+            if child.error and tasks[position] not in cancelled:
+                cancel_running()  # Before the turn passes on, so that no waiting child is sent.
+        if tasks[position] not in cancelled:
             await queue.put(child.error)
 
     # Plain tasks, because a generator must not yield inside a task group.

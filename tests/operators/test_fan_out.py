@@ -7,6 +7,7 @@ from streamkit import (
     BackendError,
     CallStart,
     Profile,
+    Prompt,
     Request,
     RequestError,
     Sampling,
@@ -86,3 +87,24 @@ async def test_n_is_checked_before_anything_is_sent(n):
     with pytest.raises(RequestError, match="between 1 and 128"):
         await stage.collect(Request.user("hi", n=n))
     assert backend.requests == []
+
+
+async def test_a_child_that_is_cancelled_from_within_fails_the_group():
+    model = scripted_model([1, asyncio.CancelledError()], [60, "late"])
+    with pytest.raises(BackendError, match="choice 0"):
+        async with asyncio.timeout(30):
+            await op.fan_out(op.generate(model)).collect(Request(n=2, prompt=Prompt("Hi")))
+    assert model.backend.running == 0
+
+
+async def test_a_task_group_that_fails_within_a_child_fails_the_group():
+    async def fail():
+        raise KeyError
+
+    async def look_up(request):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(fail())
+
+    with pytest.raises(ExceptionGroup):
+        async with asyncio.timeout(30):
+            await op.fan_out(op.tap(look_up)).collect(Request(n=2))

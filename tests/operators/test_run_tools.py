@@ -5,7 +5,18 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, Field
 
-from streamkit import Answer, CallStart, ConfigError, Finish, Request, RequestError, Start, Tool, ToolChoice
+from streamkit import (
+    Answer,
+    BackendError,
+    CallStart,
+    ConfigError,
+    Finish,
+    Request,
+    RequestError,
+    Start,
+    Tool,
+    ToolChoice,
+)
 from streamkit import operators as op
 from streamkit.operators.run_tools import ToolResult, tool_from
 from streamkit.pipelines import prebuilt
@@ -149,3 +160,15 @@ async def test_each_choice_has_its_own_conversation():
         return last.text if last.role == "tool" else calls("add", a=int(request.id[-1]))
 
     assert [choice.text for choice in Answer.of(await run(scripted_model(script), n=2)).choices] == ["1", "2"]
+
+
+@pytest.mark.parametrize("n", [1, 2])
+@pytest.mark.parametrize(("raised", "seen"), [(KeyError, KeyError), (asyncio.CancelledError, BackendError)])
+async def test_a_failing_tool_fails_every_choice_and_cancels_no_caller(n, raised, seen):
+    async def crash():
+        raise raised
+
+    with pytest.raises(seen):
+        async with asyncio.timeout(20):
+            await run(scripted_model(calls("crash")), [crash], n=n)
+    assert not asyncio.current_task().cancelling()
