@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from typing import NoReturn
+from typing import NoReturn, get_args
 
+from streamkit.core.constraint import OutputFormat
 from streamkit.core.errors import RequestError
-from streamkit.core.request import MAX_CHOICES, Request, Sampling
+from streamkit.core.request import MAX_CHOICES, Message, Request, Role, Sampling, Tool, ToolChoice
 from streamkit.models.model import Model
 
 MAX_LOGPROBS = 20
@@ -14,6 +15,7 @@ MAX_STOP_LENGTH = 1024
 MAX_TOOLS = 2048
 MAX_MESSAGES = 16384
 
+_ROLES = get_args(Role)
 _SAMPLING_RANGES = {
     "temperature": (0, 2),
     "top_p": (0, 1),
@@ -32,6 +34,7 @@ _RESERVED_VARIABLES = frozenset(
 
 def check_request(request: Request, model: Model) -> None:
     """Raises a `RequestError` that names the parameter at fault."""
+    _check_types(request)
     _within("n", request.n, 1, MAX_CHOICES)
     if not model.backend.profile.generates:
         _refuse("model", f"{model.name!r} does not generate text")
@@ -46,6 +49,26 @@ def check_request(request: Request, model: Model) -> None:
     _check_tools(request)
     if request.messages or request.prompt is None:
         _check_messages(request, model)
+
+
+def _check_types(request: Request) -> None:
+    """A request built in code has met no validation, and some slips would pass silently."""
+    if not isinstance(request, Request):
+        raise TypeError(f"expected a Request, such as Request.user(text), not {type(request).__name__}")
+    for name, fits, wanted in (
+        (
+            "messages",
+            all(isinstance(m, Message) and m.role in _ROLES for m in request.messages),
+            "Message(role, content) values",
+        ),
+        ("tools", all(isinstance(tool, Tool) for tool in request.tools), "Tool values"),
+        ("tool_choice", isinstance(request.tool_choice, ToolChoice), "a ToolChoice"),
+        ("output", isinstance(request.output, OutputFormat | None), "a Json, Regex, Choices or Grammar"),
+        ("sampling", isinstance(request.sampling, Sampling), "a Sampling"),
+        ("stop", not isinstance(request.stop, str), "a tuple of strings"),
+    ):
+        if not fits:
+            _refuse(name, f"must be {wanted}")
 
 
 def _check_sampling(sampling: Sampling) -> None:

@@ -197,3 +197,20 @@ async def test_a_template_cannot_change_the_request():
     )
     await prepared(model_with(template(start=start)), tools=(tool,))
     assert json.dumps(tool.parameters) == before
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        {"stop": "END"},
+        {"output": {"type": "object"}},
+        {"tool_choice": "required"},
+        {"tools": [len]},
+        {"sampling": {"seed": 1}},
+        {"messages": [{"role": "user", "content": "Hi"}]},
+        {"messages": [Message("Hi", "user")]},
+    ],
+)
+async def test_a_slip_in_code_is_named(slip):
+    with pytest.raises(RequestError, match=f"{next(iter(slip))}: must be"):
+        await op.preprocess(model_with(template())).result(Request.user("Hi").replace(**slip))
