@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
+from dataclasses import dataclass
 from typing import Any
 
 from streamkit.core.backend import Profile
@@ -81,9 +82,16 @@ class ScriptedBackend:
             self.running -= 1
 
 
-def scripted_model(*scripts: Script, name: str = "m", profile: Profile = RAW_TEXT, **options: Any) -> Model:
+@dataclass(frozen=True)
+class ScriptedModel(Model):
+    backend: ScriptedBackend
+
+
+def scripted_model(
+    *scripts: Script, name: str = "m", profile: Profile = RAW_TEXT, **options: Any
+) -> ScriptedModel:
     """A model on a `ScriptedBackend`, which reasons in `<think>` tags and calls tools as Hermes does.
 
     Options are those of a model's table, such as `tool_parser` and `chat_template`.
     """
-    return make_model(ScriptedBackend(*scripts, profile=profile), name, **options)
+    return ScriptedModel(**vars(make_model(ScriptedBackend(*scripts, profile=profile), name, **options)))

@@ -141,7 +141,7 @@ def test_joining_mismatched_stages_is_a_type_error(tmp_path):
     program = tmp_path / "program.py"
     program.write_text(
         "from streamkit import operators as op\n"
-        "good = op.stop_at() | op.encode() | op.sse()\n"
+        "good = op.tap(print) | op.stop_at() | op.tap(print) | op.encode() | op.sse()\n"
         "bad = op.stop_at() | op.sse()\n"
     )
     command = [sys.executable, "-m", "mypy", "--follow-imports=silent", program]
