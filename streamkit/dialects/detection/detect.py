@@ -31,9 +31,11 @@ def detect(template: ChatTemplate, habits: Habits, known: Dialect | None = None)
         for turn in samples.other_turns:
             if calls and not samples.fit_calls(calls, frame, turn):
                 variant = derive_calls(turns, habits, frame, turn)
-                wider = calls.replace(variants=(*calls.variants, variant)) if variant else calls
-                if samples.fit_calls(wider, frame, turn) and samples.fit_calls(wider, frame):
-                    calls = wider
+                # No model writes on after its end token.
+                if variant and not (template.eos_token and template.eos_token in variant.opener):
+                    wider = calls.replace(variants=(*calls.variants, variant))
+                    if samples.fit_calls(wider, frame, turn) and samples.fit_calls(wider, frame):
+                        calls = wider
         return Dialect(calls, frame)
     asked_for = known.calls or requested_calls(Probe(template, habits)(ASK, tools=TOOLS))
     return Dialect(asked_for if asked_for and habits.lists_tools else FALLBACK_SPELLING, frame)

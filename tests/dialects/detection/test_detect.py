@@ -246,6 +246,11 @@ async def test_calls_after_prose_may_open_in_their_own_way():
     assert await read(model, "Looking.<|next|>" + model_call(model)) == ("", "Looking.", BOTH[:1])
 
 
+def test_a_turn_that_ends_between_prose_and_calls_adds_no_spelling():
+    model = model_with(template(ANSWER + "{{ '<|over|><|again|>' if m.content and m.tool_calls }}" + CALLS))
+    assert not model.dialect.calls.variants
+
+
 def test_a_name_after_its_arguments_is_not_understood():
     assert model_with(template(each_call("<go>ARGS</go><tool>NAME</tool>"))).dialect.calls is None
 
