@@ -2,6 +2,7 @@ import pytest
 
 from streamkit import operators as op
 from streamkit.core.answer import Answer
+from streamkit.core.constraint import Json
 from streamkit.core.errors import BackendError, ConfigError
 from streamkit.core.events import CallArguments, CallEnd, CallStart, Finish, Reasoning, Text
 from streamkit.core.request import ToolChoice
@@ -33,6 +34,13 @@ async def test_the_contract(stage):
     answer = await check_contract(stage, hermes(f"<think>Hm</think>So {CALL}"), skip=["flush"])
     await check_contract(stage, hermes("<think>Hm </th</think>So <tool_c"))
     assert answer.choices[0].reasoning or answer.choices[0].calls
+
+
+async def test_a_call_quoted_in_a_json_answer_is_data():
+    call = "<tool_call><function=clock></function></tool_call>"
+    options = {"tool_parser": "qwen3_coder", "output": Json()}
+    assert await result(BOTH, hermes(*(text := f'{{"quote": "{call}"}}'), **options)) == (text, [])
+    assert await result(BOTH, hermes(call, **options)) == ("", [("clock", "{}")])
 
 
 async def test_named_dialects_work_on_a_bare_list():

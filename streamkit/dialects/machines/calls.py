@@ -2,6 +2,7 @@
 
 import re
 
+from streamkit.core.constraint import Json
 from streamkit.core.dialect import CallDialect
 from streamkit.core.events import CallArguments, CallEnd, CallStart, Event
 from streamkit.core.request import Request
@@ -21,6 +22,7 @@ IMMEDIATE = CallDialect(
 """How a model with no dialect is made to answer `required`."""
 
 _BRACE = any_of("{")
+_JSON = any_of("{", "[", '"')
 _EVERYTHING = re.compile(".*", re.DOTALL)
 
 
@@ -139,6 +141,8 @@ class CallParser(CallScanner):
     def read(self) -> Reading[None]:
         layout = self.layout
         yield from self._sections()
+        if isinstance(self._request.output, Json) and not self._count and (yield from self.look(_JSON)):
+            yield from self.copy(_EVERYTHING, self.say)  # A marker in one of its strings is data.
         while marker := (yield from self.copy_until(layout.in_prose, self.say)):
             if marker in layout.framing or marker in self._owed:
                 self._owed.discard(marker)
