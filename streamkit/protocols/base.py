@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol, TypeVar
+from typing import Annotated, Any, Protocol, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from streamkit.core.backend import Profile
 from streamkit.core.errors import RequestError, StreamkitError
@@ -15,6 +15,9 @@ from streamkit.core.value import JsonObject, Value
 from streamkit.protocols.framing import Frame, sse_frame
 
 BodyType = TypeVar("BodyType", bound=BaseModel)
+Item = TypeVar("Item")
+Items = Annotated[list[Item], Field(fail_fast=True)]
+"""A list in a body. pydantic would otherwise describe every wrong item, and there may be millions."""
 
 
 class ModelCard(Value, frozen=True):

@@ -10,7 +10,7 @@ from streamkit.core.errors import RequestError
 from streamkit.core.events import TokenLogprob, Usage
 from streamkit.core.request import Origin, Request, Sampling
 from streamkit.core.value import JsonObject
-from streamkit.protocols.base import Body
+from streamkit.protocols.base import Body, Items
 
 _LEAST_LOGPROB = -9999.0  # JSON has no infinity; this is what OpenAI sends for it.
 
@@ -51,16 +51,16 @@ class SamplingBody(Body):
         None, validation_alias=AliasChoices("repetition_penalty", "repeat_penalty")
     )
     seed: int | None = None
-    logit_bias: dict[str, float] | None = None
+    logit_bias: JsonObject | None = None
 
     def sampling(self) -> Sampling:
         options = {name: getattr(self, name) for name in SamplingBody.model_fields}
         try:
             options["logit_bias"] = {
-                int(token): bias for token, bias in (self.logit_bias or {}).items()
+                int(token): float(bias) for token, bias in (self.logit_bias or {}).items()
             } or None
-        except ValueError:
-            raise RequestError("logit_bias: keys must be token ids", param="logit_bias") from None
+        except (ValueError, TypeError, OverflowError):
+            raise RequestError("logit_bias: must map token ids to numbers", param="logit_bias") from None
         return Sampling(**options)
 
 
@@ -70,11 +70,11 @@ class GenerationBody(SamplingBody):
     stream_options: StreamOptions = StreamOptions.model_construct()
     n: int = 1
     max_tokens: int | None = None
-    stop: str | list[str] = []
+    stop: str | Items[str] = []
     response_format: ResponseFormat | None = None
     guided_json: JsonObject | str | None = None
     guided_regex: str | None = None
-    guided_choice: list[str] = []
+    guided_choice: Items[str] = []
     guided_grammar: str | None = None
 
     def request(self, protocol: str, **fields: Any) -> Request:

@@ -5,6 +5,7 @@ from streamkit import Call, Image, Message, Profile, ToolChoice
 from streamkit.core.constraint import Json
 from streamkit.core.errors import ContextLengthError, OverloadedError
 from streamkit.core.events import Finish, Usage
+from streamkit.protocols.calling.errors import upstream_error
 from streamkit.testing import scripted_model
 from tests.protocols.support import (
     CALLING,
@@ -183,3 +184,11 @@ async def test_a_backend_without_a_tokenizer_is_asked_for_its_count(serve_models
     assert model.backend.requests[0].max_tokens == 0
     with pytest.raises(anthropic.BadRequestError, match="reports no token counts"):
         await client.messages.count_tokens(model="m", messages=[QUESTION])
+
+
+async def test_an_upstreams_overflow_gets_the_words_that_clients_look_for(serve_models):
+    model = scripted_model(upstream_error("request (9 tokens) exceeds the available context size", 400))
+    with pytest.raises(anthropic.BadRequestError, match=r"prompt is too long: request \(9 tokens"):
+        await anthropic_at(await serve_models(model)).messages.create(
+            model="m", messages=[QUESTION], max_tokens=1
+        )

@@ -5,9 +5,11 @@ import json
 import random
 
 import pytest
+from pydantic import ValidationError
 
 from streamkit import open_model
 from streamkit.pipelines import load_endpoints
+from streamkit.protocols.chat.wire import ChatBody
 from streamkit.testing import scripted_model, serving
 from tests.support import CHAT_MODEL, EMBEDDING_MODEL
 
@@ -129,3 +131,10 @@ async def test_no_body_gives_a_500(http, model, count):
                 reply = await http.post(url + route, json=body)
                 text = await reply.text()
                 assert reply.status != 500 and "internal error" not in text, (route, json.dumps(body), text)
+
+
+@pytest.mark.parametrize("fields", [{"messages": [1] * 9}, {"messages": [USER], "tools": [{}] * 9}])
+def test_checking_stops_at_a_lists_first_wrong_item(fields):
+    with pytest.raises(ValidationError) as raised:
+        ChatBody.model_validate(fields)
+    assert raised.value.error_count() == 1

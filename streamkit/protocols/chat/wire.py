@@ -7,7 +7,7 @@ from pydantic import AliasChoices, Field
 from streamkit.core.errors import RequestError
 from streamkit.core.request import Call, Image, Message, Request, Role, Tool, ToolChoice, new_id
 from streamkit.core.value import JsonObject
-from streamkit.protocols.base import Body
+from streamkit.protocols.base import Body, Items
 from streamkit.protocols.openai import GenerationBody
 from streamkit.protocols.turns import arguments_text
 
@@ -53,10 +53,10 @@ class PastCall(Body):
 
 class ChatMessage(Body):
     role: Role
-    content: str | list[Part] = ""
+    content: str | Items[Part] = ""
     reasoning: str = Field("", validation_alias=AliasChoices("reasoning_content", "reasoning"))
     refusal: str = ""
-    tool_calls: list[PastCall] = []
+    tool_calls: Items[PastCall] = []
     tool_call_id: str | None = None
     name: str | None = None
 
@@ -89,7 +89,7 @@ class FunctionTool(Body):
 
 class AllowedTools(Body):
     mode: Literal["auto", "required"] = "auto"
-    tools: list[FunctionTool] = Field(min_length=1)
+    tools: Items[FunctionTool] = Field(min_length=1)
 
 
 class ChosenTools(Body):
@@ -106,14 +106,14 @@ class ChosenTools(Body):
 
 
 class ChatBody(GenerationBody):
-    messages: list[ChatMessage]
-    tools: list[FunctionTool] = []
+    messages: Items[ChatMessage]
+    tools: Items[FunctionTool] = []
     tool_choice: Literal["none", "auto", "required"] | ChosenTools = "auto"
     parallel_tool_calls: bool = True
     max_completion_tokens: int | None = None
     logprobs: bool = False
     top_logprobs: int = 0
-    modalities: list[Literal["text"]] = []
+    modalities: Items[Literal["text"]] = []
     reasoning_effort: str | None = None
     reasoning_budget: int | None = Field(
         None, validation_alias=AliasChoices("reasoning_budget", "thinking_token_budget")

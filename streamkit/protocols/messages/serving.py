@@ -30,12 +30,17 @@ _DELTAS = {
 }
 # Nothing checks it, but some clients do not send back thinking that has none.
 _SIGNATURE = "unsigned"
+# There are no error codes: clients shorten a conversation when they see these words.
+_TOO_LONG = "prompt is too long"
 
 
 class _AnthropicProtocol(WireProtocol):
     def error(self, error: StreamkitError) -> JsonObject:
         kind = _ERROR_TYPES.get(error.status, "invalid_request_error" if error.status < 500 else "api_error")
-        return {"type": "error", "error": {"type": kind, "message": error.message}}
+        message = error.message
+        if error.code == "context_length_exceeded" and _TOO_LONG not in message:
+            message = f"{_TOO_LONG}: {message}"
+        return {"type": "error", "error": {"type": kind, "message": message}}
 
 
 class Messages(_AnthropicProtocol):

@@ -9,11 +9,11 @@ from streamkit.core.constraint import Json
 from streamkit.core.errors import RequestError
 from streamkit.core.request import Call, Image, Message, Origin, Request, Tool, ToolChoice
 from streamkit.core.value import JsonObject
-from streamkit.protocols.base import Body, read_body
+from streamkit.protocols.base import Body, Items, read_body
 from streamkit.protocols.openai import SamplingBody
 from streamkit.protocols.turns import arguments_text, content_of
 
-Content = str | list[JsonObject]
+Content = str | Items[JsonObject]
 # Claude Code's first system block is meant for Anthropic's gateway, and can change with every request.
 _ATTRIBUTION = "x-anthropic-billing-header:"
 _OPAQUE_BLOCKS = ("redacted_thinking", "server_tool_use", "mcp_tool_use", "_tool_result")
@@ -169,10 +169,10 @@ class MessagesBody(SamplingBody):
     model: str = ""
     stream: bool = False
     system: Content = ""
-    messages: list[Turn]
+    messages: Items[Turn]
     max_tokens: int | None = None
-    stop_sequences: list[str] = []
-    tools: list[ToolDefinition] = []
+    stop_sequences: Items[str] = []
+    tools: Items[ToolDefinition] = []
     tool_choice: ChosenTool = ChosenTool.model_construct()
     thinking: Thinking = Thinking.model_construct()
     output_config: OutputConfig = OutputConfig.model_construct()

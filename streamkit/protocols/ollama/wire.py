@@ -9,7 +9,7 @@ from streamkit.core.constraint import Json
 from streamkit.core.errors import RequestError
 from streamkit.core.request import Call, Image, Message, Origin, Prompt, Request, Role
 from streamkit.core.value import JsonObject
-from streamkit.protocols.base import Body
+from streamkit.protocols.base import Body, Items
 from streamkit.protocols.chat.wire import FunctionTool, PastCall
 from streamkit.protocols.openai import SamplingBody
 from streamkit.protocols.turns import arguments_text, content_of
@@ -22,7 +22,7 @@ class Options(SamplingBody):
     """Those that concern loading, such as `num_ctx`, belong to the model's table and are ignored."""
 
     num_predict: int | None = None
-    stop: str | list[str] = []
+    stop: str | Items[str] = []
 
 
 class OllamaBody(Body):
@@ -69,15 +69,15 @@ class ChatMessage(Body):
     role: Role
     content: str = ""
     thinking: str = ""
-    images: list[str] = []
-    tool_calls: list[PastCall] = []
+    images: Items[str] = []
+    tool_calls: Items[PastCall] = []
     tool_name: str | None = None
     tool_call_id: str | None = None
 
 
 class ChatBody(OllamaBody):
-    messages: list[ChatMessage] = []
-    tools: list[FunctionTool] = []
+    messages: Items[ChatMessage] = []
+    tools: Items[FunctionTool] = []
 
     @property
     def only_loads(self) -> bool:
@@ -99,7 +99,7 @@ class ChatBody(OllamaBody):
 
 class GenerateBody(OllamaBody):
     prompt: str = ""
-    images: list[str] = []
+    images: Items[str] = []
     raw: bool = False
     suffix: str = ""
     template: str = ""

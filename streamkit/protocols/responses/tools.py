@@ -6,7 +6,7 @@ from typing import Literal
 from streamkit.core.errors import RequestError
 from streamkit.core.request import Tool, ToolChoice
 from streamkit.core.value import JsonObject
-from streamkit.protocols.base import Body, read_body
+from streamkit.protocols.base import Body, Items, read_body
 from streamkit.protocols.responses.custom_input import INPUT
 
 _CLIENT_TYPES = ("function", "custom")
@@ -47,7 +47,7 @@ class ClientTool(Body):
 class Namespace(Body):
     name: str
     description: str = ""
-    tools: list[JsonObject]
+    tools: Items[JsonObject]
 
 
 class ChosenTool(Body):
@@ -58,7 +58,7 @@ class ChosenTool(Body):
 
 class ChosenTools(ChosenTool):
     mode: Literal["auto", "required"] = "auto"
-    tools: list[ChosenTool] = []
+    tools: Items[ChosenTool] = []
 
 
 def flat_name(namespace: str, name: str) -> str:

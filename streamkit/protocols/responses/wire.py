@@ -9,7 +9,7 @@ from streamkit.core.constraint import Json
 from streamkit.core.errors import RequestError
 from streamkit.core.request import Call, Image, Message, Origin, Request, ToolChoice
 from streamkit.core.value import JsonObject
-from streamkit.protocols.base import Body, read_body
+from streamkit.protocols.base import Body, Items, read_body
 from streamkit.protocols.openai import JsonSchemaFormat, SamplingBody
 from streamkit.protocols.responses.custom_input import INPUT
 from streamkit.protocols.responses.tools import ChosenTools, Toolbox, flat_name
@@ -47,7 +47,7 @@ def _content(given: str | list[Part]) -> str | tuple[str | Image, ...]:
 
 class MessageItem(Body):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[Part] = ""
+    content: str | Items[Part] = ""
 
     def neutral(self) -> Message:
         return Message(self.role, _content(self.content))
@@ -58,8 +58,8 @@ class Thought(Body):
 
 
 class ReasoningItem(Body):
-    content: list[Thought] = []
-    summary: list[Thought] = []
+    content: Items[Thought] = []
+    summary: Items[Thought] = []
 
     def neutral(self) -> Message:
         return Message("assistant", reasoning="\n\n".join(part.text for part in self.content or self.summary))
@@ -82,14 +82,14 @@ class CallItem(Body):
 
 class ResultItem(Body):
     call_id: str
-    output: str | list[Part] = ""
+    output: str | Items[Part] = ""
 
     def neutral(self) -> Message:
         return Message("tool", _content(self.output), call_id=self.call_id)
 
 
 class ToolsItem(Body):
-    tools: list[JsonObject] = []
+    tools: Items[JsonObject] = []
 
 
 _ITEMS: dict[str, type[MessageItem | ReasoningItem | CallItem | ResultItem]] = {
@@ -124,16 +124,16 @@ class ResponsesBody(SamplingBody):
     stream: bool = False
     store: bool = False
     instructions: str | None = None
-    input: str | list[JsonObject] = []
-    tools: list[JsonObject] = []
+    input: str | Items[JsonObject] = []
+    tools: Items[JsonObject] = []
     tool_choice: Literal["none", "auto", "required"] | ChosenTools = "auto"
     parallel_tool_calls: bool = True
     max_output_tokens: int | None = None
     text: TextOptions | None = None
     reasoning: ReasoningOptions | None = None
-    include: list[str] = []
+    include: Items[str] = []
     top_logprobs: int = 0
-    metadata: dict[str, str] = {}
+    metadata: JsonObject = {}
     chat_template_kwargs: JsonObject = {}
 
     def neutral(self, toolbox: Toolbox, state: Any) -> Request:
