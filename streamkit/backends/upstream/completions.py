@@ -3,11 +3,14 @@
 import asyncio
 from contextlib import suppress
 
+import msgspec
+
 from streamkit.backends.patterns import plain_format, whole_pattern
 from streamkit.backends.special_tokens import control_tokens_in, defused
-from streamkit.backends.upstream.base import Upstream, UpstreamSettings
+from streamkit.backends.upstream.base import LISTING_SECONDS, Upstream, UpstreamSettings
 from streamkit.backends.upstream.connection import Connection
 from streamkit.core.backend import Profile
+from streamkit.core.errors import BackendError, RequestError
 from streamkit.core.request import Request
 from streamkit.core.value import JsonObject
 from streamkit.protocols.completions.calling import CompletionsReader, request_body
@@ -16,11 +19,16 @@ START_UP_SECONDS = 0.3
 FALLBACK_LIMIT = 4096
 
 
+class _Tokenized(msgspec.Struct):
+    tokens: list[int]
+
+
 class CompletionsUpstream(Upstream):
     path = "completions"
     reader = CompletionsReader
     _template = Profile()
     """What the chat template shows of the model's tokens."""
+    _adds_bos: bool | None = None
 
     @property
     def profile(self) -> Profile:
@@ -46,13 +54,30 @@ class CompletionsUpstream(Upstream):
         engine, body = self.engine, request_body(request)
         if request.messages:  # Otherwise the client wrote the whole prompt, and it goes as it is.
             prompt = defused(request, self._template)
-            body["prompt"] = prompt.removeprefix(self._template.bos_token) if engine.adds_bos else prompt
+            bos = self._template.bos_token
+            doubled = bos and prompt.startswith(bos) and engine.adds_bos and await self._model_adds_bos()
+            body["prompt"] = prompt.removeprefix(bos) if doubled else prompt
             body |= engine.keep_markers(request.dialect) | engine.no_bos
         pattern = whole_pattern(request) if engine.enforces_patterns else plain_format(request)
         if pattern is not None:
             body |= engine.constrain(pattern)
         body["max_tokens"] = self._limit(request)
         return engine.adapt(body, request)
+
+    async def _model_adds_bos(self) -> bool:
+        """That is up to the model's tokenizer. Where it cannot be asked, it is taken to."""
+        if self._adds_bos is None:
+            # Nothing to tokenize, in llama-server's spelling and in SGLang's.
+            nothing = {"model": self.model, "content": "", "add_special": True, "prompt": ""}
+            try:
+                async with asyncio.timeout(LISTING_SECONDS):
+                    reply = await self.connection.fetch("../tokenize", nothing)
+                self._adds_bos = bool(msgspec.json.decode(reply, type=_Tokenized).tokens)
+            except (RequestError, ValueError):
+                self._adds_bos = True
+            except (BackendError, TimeoutError):
+                return True
+        return self._adds_bos
 
     def _read_template(self) -> Profile:
         settings = self.settings

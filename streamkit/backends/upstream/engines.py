@@ -29,7 +29,7 @@ class Engine(Value, frozen=True, kw_only=True):
     no_bos: JsonObject = field(default_factory=dict)
     """The fields that keep it from starting a prompt with a BOS token of its own."""
     adds_bos: bool = False
-    """Whether it does so regardless."""
+    """Whether it does so regardless, for a model whose tokenizer says so."""
     needs_limit: bool = False
     """Whether a completion's `max_tokens` must be a number."""
     preserves_listed_tokens: bool = False

@@ -97,6 +97,16 @@ async def client_of(table):
         yield client
 
 
+async def test_the_prompt_keeps_a_first_token_that_the_upstream_does_not_add(table):
+    # This model's BOS is <|im_start|>, which also opens its turns.
+    counts = []
+    for options in ({"backend": "chat"}, {**table("completions"), "bos_token": "<|im_start|>"}):
+        async with client_of({**table("chat"), **options}) as client:
+            reply = await client.chat.completions.create(model="m", messages=QUESTION, max_tokens=1)
+            counts.append(reply.usage.prompt_tokens)
+    assert counts[0] == counts[1]
+
+
 @BACKENDS
 async def test_three_choices_call_a_tool(table, backend):
     # llama-server lets prose precede a required call, so a model this small needs an example.
