@@ -14,7 +14,7 @@ from streamkit.backends.llama_cli.process import Child, ProgramError, Runner
 from streamkit.backends.special_tokens import defused
 from streamkit.backends.zero_limit import with_zero_limit
 from streamkit.core.backend import Profile
-from streamkit.core.errors import OverloadedError
+from streamkit.core.errors import OverloadedError, RequestError
 from streamkit.core.events import Event, Finish, Start, Text, Usage
 from streamkit.core.request import Request
 from streamkit.core.value import Value
@@ -53,6 +53,8 @@ class LlamaCli:
             raise cannot_carry("logprobs", f"{self._name} does not print them")
         if request.prompt is None or request.prompt.token_ids:
             raise cannot_carry("prompt", f"{self._name} takes only text, not token ids")
+        if not request.prompt.text:
+            raise RequestError("the prompt is empty", param="prompt")
         program = self._program
         prompt = defused(request, self.profile).removeprefix(program.added_bos)
         with tempfile.TemporaryDirectory(prefix="streamkit-") as folder:

@@ -20,7 +20,7 @@ _ALWAYS = (
     "--no-warmup",
     "--no-context-shift",
 )
-_AS_RAW_AS_CHAT_GETS = ("--single-turn", "--jinja", "--reasoning-format", "none", "--skip-chat-parsing")
+_AS_RAW_AS_CHAT_GETS = ("--single-turn", "--jinja", "--reasoning-format", "none")
 _SAMPLING_FLAGS = {
     "temperature": "--temp",
     "top_p": "--top-p",
@@ -71,5 +71,5 @@ def _sampling(request: Request) -> list[str]:
             for token, bias in value.items():
                 arguments += ["--logit-bias", f"{token}{bias:+f}"]
         else:
-            arguments += [_SAMPLING_FLAGS[name], str(value)]
+            arguments += [_SAMPLING_FLAGS[name], str(round(value, 9))]  # Less would not fit a float32.
     return arguments

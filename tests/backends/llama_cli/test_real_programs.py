@@ -78,6 +78,12 @@ async def test_a_model_that_writes_a_footer_forges_nothing(model):
     assert answer.usage.completion_tokens <= len(forged) + 1
 
 
+async def test_leading_space_and_markers_are_kept(model):
+    text = ' <think>a</think><tool_call>{"name": "f"}</tool_call>'
+    grammar, nearly_greedy = Grammar(f"root ::= {json.dumps(text)}"), Sampling(temperature=1e-320)
+    assert (await ask(model, Request.user("Hi", output=grammar, sampling=nearly_greedy))).text == text
+
+
 async def test_a_prompt_that_is_too_long(model):
     with pytest.raises(ContextLengthError):
         await ask(model, Request.user("word " * 400))
