@@ -35,6 +35,8 @@ class ModelSettings(BaseModel):
         """The Jinja source that `chat_template` names, with its own BOS and EOS. This blocks."""
         if self.chat_template is None:
             return None
+        if "{%" in self.chat_template or "{{" in self.chat_template:
+            raise ConfigError("chat_template must name a file: save the template as one that ends in .jinja")
         path = self.folder / Path(self.chat_template).expanduser()
         if path.suffix.lower() in _JINJA_SUFFIXES or (path.is_file() and path.suffix.lower() != ".gguf"):
             try:

@@ -34,6 +34,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A narrow locale must not lose an answer.
     try:
         app()
-    except StreamkitError as error:
-        complain(error.message)
+    except (StreamkitError, OSError) as error:  # Such as a full disk under standard output.
+        complain(error.message if isinstance(error, StreamkitError) else str(error))
         sys.exit(1)

@@ -32,7 +32,10 @@ def embed(
     config: ConfigOption = None,
     threads: ThreadsOption = None,
 ) -> None:
-    """Print one JSON line, with "text" and "embedding", for each line that is not blank."""
+    """Print a vector for each line of text.
+
+    Each is one JSON line, with "text" and "embedding". Blank lines are skipped.
+    """
     settings, lines = one_model(model, config, threads), _numbered_lines(file)
     load_endpoints(config)  # A typo should not have to wait for a download.
     request = EmbeddingRequest.of(*lines.values(), dimensions=dimensions, truncate=truncate)

@@ -28,7 +28,10 @@ def inspect(
     bos_token: Annotated[str | None, typer.Option(help="For a Jinja file, which has none.")] = None,
     eos_token: Annotated[str | None, typer.Option(help="Likewise.")] = None,
 ) -> None:
-    """Show the dialect that a model's chat template gives, with a sample call. Loads no weights."""
+    """Show how a model spells its reasoning and calls.
+
+    That is read from its chat template: no weights are loaded.
+    """
     settings = ModelSettings(name=model, chat_template=model, bos_token=bos_token, eos_token=eos_token)
     prompter = read_prompter(settings, Profile())
     assert prompter is not None

@@ -26,7 +26,10 @@ def parse(
     ] = None,
     events: Annotated[bool, typer.Option("--events", help="Print each event as its text arrives.")] = False,
 ) -> None:
-    """Read a model's raw text on standard input, and print its reasoning, content and calls as JSON."""
+    """Split a model's raw text into reasoning, content and calls.
+
+    It reads standard input, and prints JSON.
+    """
     if tool_parser == reasoning_parser == "none":
         raise ConfigError(
             "give --tool-parser or --reasoning-parser; `streamkit inspect MODEL` finds a model's"

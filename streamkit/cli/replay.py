@@ -29,7 +29,10 @@ def replay(
     endpoint: Annotated[str | None, typer.Option(help="Default: the one that served the request.")] = None,
     html: Annotated[Path | None, typer.Option(help="Write the timeline as one page.")] = None,
 ) -> None:
-    """Show what each stage after `generate` receives, holds and emits. No model is opened."""
+    """Run a recorded stream through the stages again.
+
+    It shows what each stage after `generate` receives, holds and emits. No model is opened.
+    """
     recording, endpoints = Recording.load(file), load_endpoints(config)
     request = recording.request
     name = endpoint or (request.origin.protocol if request.origin.protocol in endpoints else "chat")

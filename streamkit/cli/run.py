@@ -37,7 +37,10 @@ def run(
     config: ConfigOption = None,
     threads: ThreadsOption = None,
 ) -> None:
-    """Stream an answer to the terminal, or chat. Reasoning goes to standard error."""
+    """Stream an answer to the terminal, or chat.
+
+    Reasoning goes to standard error.
+    """
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="surrogateescape", newline=None)
     request = Request(
@@ -53,11 +56,11 @@ def run(
 
 
 def _checked(text: str) -> str:
+    """Python keeps the bytes that it could not decode, as under an ASCII locale."""
     try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise RequestError(f"the text is not UTF-8 (see character {error.start + 1})") from None
-    return text
+        return text.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        raise RequestError("the text is not UTF-8") from None
 
 
 async def _run(settings: BackendSettings, config: Path | None, request: Request, prompt: str | None) -> None:

@@ -22,7 +22,9 @@ def serve(
     ] = None,
     config: ConfigOption = None,
     host: Annotated[str | None, typer.Option(help="Where to listen.  [default: 127.0.0.1]")] = None,
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="[default: 8000]")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="0 takes a free one.  [default: 8000]")
+    ] = None,
     threads: ThreadsOption = None,
     allow_keyless: Annotated[
         bool, typer.Option("--allow-keyless", help="Serve the network with no key.")

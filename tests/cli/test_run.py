@@ -51,7 +51,7 @@ async def test_input_is_read_as_people_save_it_and_a_failure_has_its_own_line(st
 
 def test_undecodable_text_is_refused_before_the_model_loads():
     result = run_cli("run", "missing.gguf", "caf\udce9")
-    assert result.stderr == "streamkit: the text is not UTF-8 (see character 4)\n"
+    assert result.stderr == "streamkit: the text is not UTF-8\n"
 
 
 async def test_ctrl_c_closes_the_pipeline(start):

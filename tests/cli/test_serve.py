@@ -47,6 +47,7 @@ def test_bad_set_up_gets_one_message(tmp_path, config, arguments, cause):
     ("text", "cause"),
     [
         ('[models.qwen2.5]\nsource = "x"', '[models."qwen2.5"]'),
+        (UPSTREAM.format("http://127.0.0.1:1") + f'chat_template = "{"{{ a }}" * 99}"', "must name a file"),
         (UPSTREAM.format("http://a..b"), "url: "),
         (UPSTREAM.format("http://127.0.0.1:1") + 'name = "other"', "its name is the table's"),
         (
