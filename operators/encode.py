@@ -3,6 +3,9 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
+import anyio.to_thread
+
+from streamkit.core.answer import Answer
 from streamkit.core.errors import unfinished
 from streamkit.core.events import Event, Finish, Start
 from streamkit.core.operator import configurable
@@ -10,6 +13,8 @@ from streamkit.core.request import Request
 from streamkit.protocols.base import Encoder, WireProtocol
 from streamkit.protocols.framing import Frame
 from streamkit.protocols.lookup import load_protocol
+
+_FEW_LOGPROBS = 100  # With their alternatives, more would hold up the event loop.
 
 
 @configurable
@@ -39,4 +44,9 @@ async def encode_whole(
 ) -> AsyncIterator[Any]:
     """Write a whole result, such as an `Answer`, as a protocol's response body."""
     async for result in results:
-        yield load_protocol(protocol).whole(result)
+        write = load_protocol(protocol).whole
+        choices = result.choices if isinstance(result, Answer) else ()
+        if sum(len(choice.logprobs) for choice in choices) > _FEW_LOGPROBS:
+            yield await anyio.to_thread.run_sync(write, result, abandon_on_cancel=True)
+        else:
+            yield write(result)

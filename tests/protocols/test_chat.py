@@ -82,11 +82,13 @@ async def test_history_is_read_in_all_its_spellings(connect):
     assert request.origin.unknown_fields == {"new_option": 1}
 
 
-async def test_logprobs_are_finite(connect):
+@pytest.mark.parametrize("count", [1, 500])
+async def test_logprobs_are_finite(connect, count):
     token = TokenLogprob(b"\xc3", -0.5, (TokenLogprob(b"x", float("-inf")),))
-    client = await connect(scripted_model([Logprobs((token,)), "é"]))
+    client = await connect(scripted_model([Logprobs((token,) * count), "é"]))
     reply = await client.chat.completions.create(model="m", messages=HELLO, logprobs=True, top_logprobs=1)
-    [entry] = reply.choices[0].logprobs.content
+    entry, *others = reply.choices[0].logprobs.content
+    assert others == [entry] * (count - 1)
     assert (entry.bytes, entry.logprob, entry.top_logprobs[0].logprob) == ([0xC3], -0.5, -9999)
 
 
