@@ -89,7 +89,7 @@ def read_config(path: Path) -> ConfigFile:
             raise ConfigError(error.strerror or str(error)) from None
         except UnicodeDecodeError:
             raise ConfigError("not UTF-8 text; save it as UTF-8") from None
-        except tomllib.TOMLDecodeError as error:
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise ConfigError(f"not valid TOML: {error}") from None
 
 
