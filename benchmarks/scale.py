@@ -121,7 +121,7 @@ async def main(only):
         async for label, measure in rows(bench):
             if only in label:
                 small, large = [[await measure(size) for _ in range(3)] for size in (1, 10)]
-                usual, tenfold = (min(cost for cost, _ in runs) * 1000 for runs in (small, large))
+                usual, tenfold = (median(cost for cost, _ in runs) * 1000 for runs in (small, large))
                 stall = f"{median(stall for _, stall in large) * 1000:9.0f}" if large[0][1] else ""
                 print(f"{label:58}{usual:8.1f}{tenfold:8.1f}{tenfold / usual:7.1f}{stall}", flush=True)
 

@@ -3,7 +3,8 @@
     python benchmarks/stress.py [--short]
 
 A client that stays must get exactly its own text, or an error if its upstream failed. Afterwards
-tasks, sockets, sequences, child processes and memory must be back at their starting level.
+tasks, sockets, sequences and child processes must be back at their starting level, and memory must
+not grow when the load is repeated.
 """
 
 import argparse
