@@ -36,7 +36,9 @@ class LlamaSettings(BackendSettings):
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Backend]:
         if not (find_spec("llama_cpp") and find_spec("llguidance")):
-            raise ConfigError("a local model needs the llama extra: pip install 'streamkit[llama]'")
+            raise ConfigError(
+                "a local model needs the llama extra: run pip install '.[llama]' in the checkout"
+            )
         from streamkit.backends.llama.loading import load
         from streamkit.weights.locate import locate_gguf
 
