@@ -6,7 +6,7 @@ from statistics import fmean
 
 from streamkit.core.answer import AnswerBuilder, Choice
 from streamkit.core.errors import RequestError
-from streamkit.core.events import Event, Start, Usage
+from streamkit.core.events import NATURAL_ENDS, Event, Start, Usage
 from streamkit.core.operator import configurable
 from streamkit.operators.hooks import call
 
@@ -52,7 +52,7 @@ async def highest_rated(
     answer = builder.build()
     if held:
         choices = dict(zip(sorted(held), answer.choices, strict=True))
-        whole = [index for index in choices if choices[index].finish_reason in ("stop", "tool_calls")]
+        whole = [index for index in choices if choices[index].finish_reason in NATURAL_ENDS]
         rivals = whole or list(choices)
         ratings = list(await rate([choices[index] for index in rivals]))
         for event in held[rivals[ratings.index(max(ratings))]]:

@@ -8,7 +8,7 @@ import anyio.to_thread
 
 from streamkit.core.constraint import Choices, Json, OutputFormat, Regex
 from streamkit.core.errors import BackendError
-from streamkit.core.events import CallArguments, CallStart, Event, Finish, Start, Text
+from streamkit.core.events import NATURAL_ENDS, CallArguments, CallStart, Event, Finish, Start, Text
 from streamkit.core.operator import configurable
 from streamkit.core.request import Request
 from streamkit.core.schemas import matches, violation
@@ -30,7 +30,7 @@ async def check_output(events: AsyncIterator[Event]) -> AsyncIterator[Event]:
         elif answers and (answer := answers.get(event.choice)):
             if type(event) is not Finish:
                 answer.note(event)
-            elif event.reason in ("stop", "tool_calls"):
+            elif event.reason in NATURAL_ENDS:
                 # Even a short answer can keep a schema busy, and the first check imports jsonschema.
                 fault = await anyio.to_thread.run_sync(answer.fault, abandon_on_cancel=True)
                 if fault:

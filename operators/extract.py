@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from streamkit.core.errors import BackendError
-from streamkit.core.events import CallArguments, CallEnd, CallStart, Event, FinishReason, Text
+from streamkit.core.events import CUT_SHORT, CallArguments, CallEnd, CallStart, Event, FinishReason, Text
 from streamkit.core.lookup import explain
 from streamkit.core.machine import per_choice
 from streamkit.core.operator import configurable
@@ -83,7 +83,7 @@ class _FromContent:
     def flush(self, reason: FinishReason | None) -> list[Event]:
         if reason is None or self._called:  # A turn that calls a tool is not yet the answer.
             return []
-        return [self._document.finish(reason if reason in ("length", "content_filter") else None)]
+        return [self._document.finish(reason if reason in CUT_SHORT else None)]
 
 
 class _FromCalls:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from typing import Literal
 
 from streamkit.core.errors import unfinished
-from streamkit.core.events import CallStart, Event, Finish, FinishReason, Start
+from streamkit.core.events import NATURAL_ENDS, CallStart, Event, Finish, FinishReason, Start
 from streamkit.core.operator import configurable
 
 
@@ -26,7 +26,7 @@ async def fix_finish_reason(
         elif type(event) is Finish:
             after_calls.pop(event.choice, None)
             reason = natural.pop(event.choice, "stop")
-            if event.reason in ("stop", "tool_calls"):
+            if event.reason in NATURAL_ENDS:
                 event = event.replace(reason=reason)
         yield event
     if after_calls:

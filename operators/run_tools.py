@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from streamkit.core.answer import AnswerBuilder, Choice
 from streamkit.core.errors import BackendError, ConfigError, RequestError
-from streamkit.core.events import CallArguments, CallEnd, CallStart, Event, Finish, Start, Usage
+from streamkit.core.events import CUT_SHORT, CallArguments, CallEnd, CallStart, Event, Finish, Start, Usage
 from streamkit.core.lookup import explain, unknown
 from streamkit.core.operator import Operator
 from streamkit.core.request import Call, Message, Request, Tool, ToolChoice
@@ -108,7 +108,7 @@ class _Loop:
             choice = answer.choices[0]
             meters[round_ - 1 :] = [answer.usage.replace]
             finish = Finish(choice.finish_reason, choice.stop)
-            if passed_on or not choice.calls or choice.finish_reason in ("length", "content_filter"):
+            if passed_on or not choice.calls or choice.finish_reason in CUT_SHORT:
                 break
             left = None if request.max_tokens is None else request.max_tokens - answer.usage.completion_tokens
             if round_ == self.max_rounds or (left is not None and left <= 0):

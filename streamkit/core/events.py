@@ -12,6 +12,9 @@ from streamkit.core.request import Request
 from streamkit.core.value import Value
 
 FinishReason = Literal["stop", "length", "tool_calls", "content_filter"]
+NATURAL_ENDS = ("stop", "tool_calls")
+"""The reasons for which the model itself ends a choice."""
+CUT_SHORT = ("length", "content_filter")
 
 
 class Event(Value, frozen=True, kw_only=True):

@@ -25,6 +25,13 @@ def look_up(kind: str, name: str, built_in: Mapping[str, str]) -> Any:
         raise ConfigError(f"cannot load the {kind} {name!r}: {type(error).__name__}: {error}") from error
 
 
+def look_up_class(kind: str, name: str, built_in: Mapping[str, str], base: type) -> Any:
+    found = look_up(kind, name, built_in)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ConfigError(f"the {kind} {name!r} is not a subclass of {base.__name__}")
+    return found
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that a name is unknown, with the likeliest fix."""
     names = sorted(known)

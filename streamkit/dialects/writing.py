@@ -18,7 +18,7 @@ from streamkit.core.dialect import (
 from streamkit.core.request import Call
 from streamkit.dialects.ids import conforming_id
 
-_TYPE_NAMES = {bool: "boolean", int: "number", float: "number", dict: "object", list: "array"}
+_TYPE_NAMES = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object", list: "array"}
 
 
 def write_calls(dialect: CallDialect, calls: Iterable[Call]) -> str:
@@ -71,12 +71,12 @@ def _elements(style: TagArguments, members: Iterable[tuple[str, Any]]) -> str:
     )
 
 
+def json_type(value: Any) -> str:
+    return _TYPE_NAMES.get(type(value), "null")
+
+
 def _type_word(style: TagArguments, value: Any) -> str:
-    return (
-        style.string_type
-        if isinstance(value, str)
-        else style.other_type or _TYPE_NAMES.get(type(value), "null")
-    )
+    return style.string_type if isinstance(value, str) else style.other_type or json_type(value)
 
 
 def element_text(style: TagArguments, value: Any) -> str:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from streamkit.backends.settings import BUILT_IN_BACKENDS, BackendSettings, ModelSettings
 from streamkit.core.backend import Backend
 from streamkit.core.errors import ConfigError
-from streamkit.core.lookup import explain, look_up
+from streamkit.core.lookup import explain, look_up_class
 from streamkit.models.model import Model
 from streamkit.models.reading import UNINTELLIGIBLE, choose_dialect, read_prompter
 
@@ -25,9 +25,7 @@ def read_settings(table: Mapping[str, Any]) -> BackendSettings:
     """Check a model's table against the backend that it names."""
     options = dict(table)
     name = str(options.pop("backend", "llama"))
-    kind = look_up("backend", name, BUILT_IN_BACKENDS)
-    if not (isinstance(kind, type) and issubclass(kind, BackendSettings)):
-        raise ConfigError(f"the backend {name!r} is not a subclass of BackendSettings")
+    kind: type[BackendSettings] = look_up_class("backend", name, BUILT_IN_BACKENDS, BackendSettings)
     return _checked(kind, options)
 
 

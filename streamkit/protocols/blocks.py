@@ -10,6 +10,7 @@ import msgspec
 from streamkit.core.answer import Answer
 from streamkit.core.errors import RequestError
 from streamkit.core.events import (
+    CUT_SHORT,
     CallArguments,
     CallEnd,
     CallStart,
@@ -120,7 +121,7 @@ class BlockEncoder(ABC):
                 self.finish = event
                 for block in self.blocks:
                     block.ended = True
-                    block.cut_off = block is self.blocks[-1] and event.reason in ("length", "content_filter")
+                    block.cut_off = block is self.blocks[-1] and event.reason in CUT_SHORT
             case Logprobs(tokens):
                 self.logprobs += tokens
             case Usage():

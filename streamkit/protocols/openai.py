@@ -12,7 +12,7 @@ from streamkit.core.request import Origin, Request, Sampling
 from streamkit.core.value import JsonObject
 from streamkit.protocols.base import Body, Items
 
-_LEAST_LOGPROB = -9999.0  # JSON has no infinity; this is what OpenAI sends for it.
+LEAST_LOGPROB = -9999.0  # JSON has no infinity; this is what OpenAI sends for it.
 
 
 class JsonSchemaFormat(Body):
@@ -134,5 +134,5 @@ def write_logprob(token: TokenLogprob) -> JsonObject:
 
 
 def _logprob(token: TokenLogprob) -> JsonObject:
-    logprob = token.logprob if token.logprob > _LEAST_LOGPROB else _LEAST_LOGPROB
+    logprob = token.logprob if token.logprob > LEAST_LOGPROB else LEAST_LOGPROB
     return {"token": token.token.decode(errors="replace"), "logprob": logprob, "bytes": list(token.token)}

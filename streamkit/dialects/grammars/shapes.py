@@ -8,6 +8,7 @@ from streamkit.core.errors import RequestError
 from streamkit.core.request import Tool
 from streamkit.core.schemas import as_dict, as_list, detached, lists_all_keys, target
 from streamkit.core.value import JsonObject
+from streamkit.dialects.writing import json_type
 
 ALL_TYPES = ("string", "number", "boolean", "null", "object", "array")
 ANNOTATIONS = ("title", "description", "default", "examples", "$comment")
@@ -149,11 +150,6 @@ def _merged(first: JsonObject, second: JsonObject) -> JsonObject:
 
 def _by_type(schema: JsonObject) -> list[JsonObject]:
     if values := [schema["const"]] if "const" in schema else as_list(schema.get("enum")):
-        return [{"const": value, "type": _type_of(value)} for value in values]
+        return [{"const": value, "type": json_type(value)} for value in values]
     known = [name for name in as_list(schema.get("type")) if name in (*ALL_TYPES, "integer")]
     return [schema | {"type": name} for name in known or ALL_TYPES]
-
-
-def _type_of(value: Any) -> str:
-    names = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object", list: "array"}
-    return names.get(type(value), "null")

@@ -4,7 +4,7 @@ import json
 from functools import partial
 
 from streamkit.core.errors import BackendError
-from streamkit.core.events import CallArguments, CallEnd, CallStart, Event, FinishReason
+from streamkit.core.events import CUT_SHORT, CallArguments, CallEnd, CallStart, Event, FinishReason
 from streamkit.core.machine import Deferred, Machine
 from streamkit.core.request import Request, Tool
 from streamkit.core.schemas import violation
@@ -41,7 +41,7 @@ class CallGate:
         out = [admitted for each in events for admitted in self._admit(each)]
         for index in list(self._held):
             # A call cut off by a limit leaves as it is: the finish reason says what happened.
-            out += self._release(index, whole=reason not in ("length", "content_filter"))
+            out += self._release(index, whole=reason not in CUT_SHORT)
         return out
 
     def _admit(self, event: Event) -> list[Event]:

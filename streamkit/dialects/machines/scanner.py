@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable
 from itertools import groupby
 from typing import Generic, NamedTuple, TypeVar
 
-from streamkit.core.events import CallArguments, Event, FinishReason, Reasoning, Text
+from streamkit.core.events import CUT_SHORT, CallArguments, Event, FinishReason, Reasoning, Text
 from streamkit.core.markers import Markers
 from streamkit.dialects.machines.phrases import SPACE, Phrases
 
@@ -71,7 +71,7 @@ class Scanner(ABC):
         return out if len(out) < 2 else _joined(out)
 
     def flush(self, reason: FinishReason | None, /) -> list[Event]:
-        self.ended, self.cut_short = True, reason in ("length", "content_filter")
+        self.ended, self.cut_short = True, reason in CUT_SHORT
         return Scanner.feed(self, Text(""))
 
     @property

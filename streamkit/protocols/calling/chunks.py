@@ -7,9 +7,7 @@ import msgspec
 from streamkit.core.errors import BackendError
 from streamkit.core.events import Finish, FinishReason, TokenLogprob, Usage
 from streamkit.protocols.calling.errors import upstream_error
-
-IMPOSSIBLE = -9999.0
-"""Stands for minus infinity, which JSON lacks."""
+from streamkit.protocols.openai import LEAST_LOGPROB
 
 _FINISH_REASONS: dict[str, FinishReason] = {
     **dict.fromkeys(["stop", "eos", "eos_token", "end_turn", "stop_sequence"], "stop"),
@@ -32,7 +30,7 @@ class Logprob(Part):
     def neutral(self, alternatives: int) -> TokenLogprob:
         return TokenLogprob(
             bytes(self.bytes) if self.bytes else self.token.encode(),
-            IMPOSSIBLE if self.logprob is None else self.logprob,
+            LEAST_LOGPROB if self.logprob is None else self.logprob,
             tuple(other.neutral(0) for other in (self.top_logprobs or [])[:alternatives]),
         )
 

@@ -8,6 +8,7 @@ import msgspec
 
 from streamkit.core.errors import BackendError, StreamkitError
 from streamkit.core.events import (
+    NATURAL_ENDS,
     CallArguments,
     Event,
     Finish,
@@ -22,8 +23,6 @@ from streamkit.protocols.calling.calls import CallAssembler
 from streamkit.protocols.calling.chunks import Choice, ChoiceLogprobs
 from streamkit.protocols.calling.errors import upstream_error
 from streamkit.protocols.surrogates import HalfJoiner
-
-_NATURAL = ("stop", "tool_calls")
 
 
 class ReplyReader(ABC):
@@ -75,7 +74,7 @@ class ReplyReader(ABC):
             raise self.failure
         if self.finish is None:
             raise BackendError("the upstream ended its stream without a finish reason", status=502)
-        cut_off = self.finish.reason not in _NATURAL
+        cut_off = self.finish.reason not in NATURAL_ENDS
         return [*self._calls.flush(cut_off=cut_off), self.finish, self.spent()]
 
     @property
@@ -114,7 +113,7 @@ class ReplyReader(ABC):
             self.add_logprobs(choice.logprobs)
         if choice.finish_reason or choice.error:
             finish = choice.finish()
-            if self.finish is None or self.finish.reason in _NATURAL:
+            if self.finish is None or self.finish.reason in NATURAL_ENDS:
                 self.finish = finish
 
     def _end_run(self) -> None:
