@@ -1,7 +1,7 @@
 """Fails an answer that breaks the schema or format that was demanded of it."""
 
 import json
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from dataclasses import dataclass, field
 
 import anyio.to_thread
@@ -12,31 +12,44 @@ from streamkit.core.events import NATURAL_ENDS, CallArguments, CallStart, Event,
 from streamkit.core.operator import configurable
 from streamkit.core.request import Request
 from streamkit.core.schemas import matches, violation
+from streamkit.core.steps import Several, Step
 
 
 @configurable
-async def check_output(events: AsyncIterator[Event]) -> AsyncIterator[Event]:
+def check_output(events: AsyncIterator[Event]) -> AsyncIterator[Event]:
     """Raise in place of the `Finish` of an invalid answer. One that was cut off is not checked.
 
     Grammars only approximate some keywords, and an upstream may ignore what it was asked. This covers
     the output format, forced calls, and calls of strict tools. It holds nothing back.
     """
-    answers: dict[int, _Answer] = {}
-    async for event in events:
+    return _Checker().over(events)
+
+
+class _Checker(Step[Event, Event]):
+    def __init__(self) -> None:
+        self._answers: dict[int, _Answer] = {}
+
+    def feed(self, event: Event) -> Event | Several[Event]:
         if type(event) is Start:
             request = event.request
             if request.output or request.tool_choice.forced or any(tool.strict for tool in request.tools):
-                answers[event.choice] = _Answer(request)
-        elif answers and (answer := answers.get(event.choice)):
+                self._answers[event.choice] = _Answer(request)
+        elif self._answers and (answer := self._answers.get(event.choice)):
             if type(event) is not Finish:
                 answer.note(event)
             elif event.reason in NATURAL_ENDS:
-                # Even a short answer can keep a schema busy, and the first check imports jsonschema.
-                fault = await anyio.to_thread.run_sync(answer.fault, abandon_on_cancel=True)
-                if fault:
-                    message = f"the model's output is not valid: {fault}"
-                    raise BackendError(message, status=502, code="invalid_output")
-        yield event
+                return Several(_if_valid(answer, event))
+        return event
+
+    def is_idle(self) -> bool:
+        return not self._answers
+
+
+async def _if_valid(answer: "_Answer", finish: Finish) -> AsyncGenerator[Event, None]:
+    # Even a short answer can keep a schema busy, and the first check imports jsonschema.
+    if fault := await anyio.to_thread.run_sync(answer.fault, abandon_on_cancel=True):
+        raise BackendError(f"the model's output is not valid: {fault}", status=502, code="invalid_output")
+    yield finish
 
 
 @dataclass

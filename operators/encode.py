@@ -10,6 +10,7 @@ from streamkit.core.errors import unfinished
 from streamkit.core.events import Event, Finish, Start
 from streamkit.core.operator import configurable
 from streamkit.core.request import Request
+from streamkit.core.steps import Several, Step, each
 from streamkit.protocols.base import Encoder, WireProtocol
 from streamkit.protocols.framing import Frame
 from streamkit.protocols.lookup import load_protocol
@@ -18,24 +19,33 @@ _FEW_LOGPROBS = 100  # With their alternatives, more would hold up the event loo
 
 
 @configurable
-async def encode(events: AsyncIterator[Event], protocol: WireProtocol | str = "chat") -> AsyncIterator[Frame]:
+def encode(events: AsyncIterator[Event], protocol: WireProtocol | str = "chat") -> AsyncIterator[Frame]:
     """Write a stream as a protocol's frames. The closing ones follow only if every choice finished."""
-    encoder: Encoder | None = None
-    running = {0}
-    async for event in events:
-        if encoder is None:
+    return _Encoding(protocol).over(events)
+
+
+class _Encoding(Step[Event, Frame]):
+    __slots__ = ("_encoder", "_protocol", "_running")
+
+    def __init__(self, protocol: WireProtocol | str) -> None:
+        self._protocol = protocol
+        self._encoder: Encoder | None = None
+        self._running = {0}
+
+    def feed(self, event: Event) -> Frame | Several[Frame]:
+        if self._encoder is None:
             request = event.request if isinstance(event, Start) else Request()
-            encoder = load_protocol(protocol).encoder(request)
+            self._encoder = load_protocol(self._protocol).encoder(request)
         if type(event) is Start:
-            running.add(event.choice)
+            self._running.add(event.choice)
         elif type(event) is Finish:
-            running.discard(event.choice)
-        for frame in encoder.feed(event):
-            yield frame
-    if running or encoder is None:
-        raise unfinished(min(running))
-    for frame in encoder.flush():
-        yield frame
+            self._running.discard(event.choice)
+        return each(self._encoder.feed(event))
+
+    def flush(self) -> Several[Frame]:
+        if self._running or self._encoder is None:
+            raise unfinished(min(self._running))
+        return Several([*self._encoder.flush()])
 
 
 @configurable

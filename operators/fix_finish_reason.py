@@ -6,28 +6,43 @@ from typing import Literal
 from streamkit.core.errors import unfinished
 from streamkit.core.events import NATURAL_ENDS, CallStart, Event, Finish, FinishReason, Start
 from streamkit.core.operator import configurable
+from streamkit.core.steps import Several, Step
 
 
 @configurable
-async def fix_finish_reason(
+def fix_finish_reason(
     events: AsyncIterator[Event], named: Literal["stop", "tool_calls"] = "stop"
 ) -> AsyncIterator[Event]:
     """A natural stop after calls is `tool_calls`, or `named` under a named `tool_choice`.
 
     `length` and `content_filter` are kept. A choice that starts and never finishes is an error.
     """
-    after_calls: dict[int, FinishReason] = {}
-    natural: dict[int, FinishReason] = {}
-    async for event in events:
+    return _Fixer(named).over(events)
+
+
+class _Fixer(Step[Event, Event]):
+    def __init__(self, named: FinishReason) -> None:
+        self._named = named
+        self._after_calls: dict[int, FinishReason] = {}
+        self._natural: dict[int, FinishReason] = {}
+
+    def feed(self, event: Event) -> Event | Several[Event]:
         if type(event) is Start:
-            after_calls[event.choice] = named if event.request.tool_choice.mode == "named" else "tool_calls"
+            is_named = event.request.tool_choice.mode == "named"
+            self._after_calls[event.choice] = self._named if is_named else "tool_calls"
         elif type(event) is CallStart:
-            natural[event.choice] = after_calls.get(event.choice, "tool_calls")
+            self._natural[event.choice] = self._after_calls.get(event.choice, "tool_calls")
         elif type(event) is Finish:
-            after_calls.pop(event.choice, None)
-            reason = natural.pop(event.choice, "stop")
+            self._after_calls.pop(event.choice, None)
+            reason = self._natural.pop(event.choice, "stop")
             if event.reason in NATURAL_ENDS:
                 event = event.replace(reason=reason)
-        yield event
-    if after_calls:
-        raise unfinished(min(after_calls))
+        return event
+
+    def flush(self) -> Several[Event]:
+        if self._after_calls:
+            raise unfinished(min(self._after_calls))
+        return Several()
+
+    def is_idle(self) -> bool:
+        return True

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from streamkit.core.answer import AnswerBuilder, Choice
 from streamkit.core.errors import BackendError, ConfigError, RequestError
-from streamkit.core.events import CUT_SHORT, CallArguments, CallEnd, CallStart, Event, Finish, Start, Usage
+from streamkit.core.events import CALL_EVENTS, CUT_SHORT, CallStart, Event, Finish, Start, Usage
 from streamkit.core.lookup import explain, unknown
 from streamkit.core.operator import Operator
 from streamkit.core.request import Call, Message, Request, Tool, ToolChoice
@@ -97,7 +97,7 @@ class _Loop:
                         meters.append(event.spent)
                         if round_ == 1:
                             yield Start(event.request, lambda: Usage.total(spent() for spent in meters))
-                    elif isinstance(event, CallStart | CallArguments | CallEnd):
+                    elif isinstance(event, CALL_EVENTS):
                         if isinstance(event, CallStart) and event.name in theirs:
                             passed_on[event.index] = len(passed_on)
                         if event.index in passed_on:

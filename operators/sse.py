@@ -3,18 +3,27 @@
 from collections.abc import AsyncIterator
 
 from streamkit.core.operator import configurable
+from streamkit.core.steps import Step
 from streamkit.protocols.framing import Frame, json_line, sse_frame
 
 
 @configurable
-async def sse(frames: AsyncIterator[Frame]) -> AsyncIterator[bytes]:
+def sse(frames: AsyncIterator[Frame]) -> AsyncIterator[bytes]:
     """Write each frame as a server-sent event."""
-    async for frame in frames:
-        yield sse_frame(frame)
+    return _AsEvents().over(frames)
 
 
 @configurable
-async def json_lines(frames: AsyncIterator[Frame]) -> AsyncIterator[bytes]:
+def json_lines(frames: AsyncIterator[Frame]) -> AsyncIterator[bytes]:
     """Write each frame as one line of JSON."""
-    async for frame in frames:
-        yield json_line(frame.data) + b"\n"
+    return _AsLines().over(frames)
+
+
+class _AsEvents(Step[Frame, bytes]):
+    def feed(self, frame: Frame) -> bytes:
+        return sse_frame(frame)
+
+
+class _AsLines(Step[Frame, bytes]):
+    def feed(self, frame: Frame) -> bytes:
+        return json_line(frame.data) + b"\n"

@@ -16,44 +16,66 @@ from streamkit.core.events import (
 )
 from streamkit.core.markers import Markers
 from streamkit.core.operator import configurable
+from streamkit.core.steps import Several, Step, each
 
 
 @configurable
-async def stop_at(events: AsyncIterator[Event], strings: Sequence[str] = ()) -> AsyncIterator[Event]:
+def stop_at(events: AsyncIterator[Event], strings: Sequence[str] = ()) -> AsyncIterator[Event]:
     """Match the request's stop strings, and these, against free text.
 
     Reasoning, arguments and constrained output are left alone. Once no choice is left, the stream
     ends at once, with the usage so far. Tokens from the stop string on have no logprobs.
     """
-    always = [strings] if isinstance(strings, str) else list(strings)
-    watches: dict[int, _Watch | None] = {}
-    running: dict[int, bool] = {}
-    meters: list[Callable[[], Usage]] = []
-    async for event in events:
-        choice = event.choice
-        if type(event) is Start:
-            request = event.request
-            stops = [] if request.output or request.tool_choice.forced else [*request.stop, *always]
-            watches[choice], running[choice] = _Watch(stops, choice) if stops else None, True
-            meters.append(event.spent)
-        elif choice not in watches and type(event) is not Usage:
-            watches[choice], running[choice] = _Watch(always, choice) if always else None, True
-        watch = watches.get(choice)
-        if type(event) is Finish:
-            running[choice] = False
-        if watch is None or type(event) is Usage:
-            yield event
-        elif not watch.stopped:
-            for output in watch.feed(event):
-                yield output
-            if watch.stopped:
-                running[choice] = False
-                if not any(running.values()):
-                    yield meters[0]() if len(meters) == 1 else Usage.of_group(spent() for spent in meters)
-                    return
-    for watch in filter(None, watches.values()):
-        for output in watch.scan("", final=True):
-            yield output
+    return _Stopper([strings] if isinstance(strings, str) else strings).over(events)
+
+
+class _Stopper(Step[Event, Event]):
+    def __init__(self, always: Sequence[str]) -> None:
+        self._always = always
+        self._watches: dict[int, _Watch | None] = {}
+        self._running: set[int] = set()
+        self._meters: list[Callable[[], Usage]] = []
+        self._done = False
+
+    def feed(self, event: Event) -> Event | Several[Event]:
+        kind, choice = type(event), event.choice
+        if kind is Usage:
+            return event
+        if kind is Start or choice not in self._watches:
+            self._open(event)
+        if kind is Finish:
+            self._running.discard(choice)
+        if (watch := self._watches[choice]) is None:
+            return event
+        if watch.stopped:
+            return Several()
+        outputs = watch.feed(event)
+        if not watch.stopped:
+            return each(outputs)
+        self._running.discard(choice)
+        if not self._running:
+            self._done, spent = True, [meter() for meter in self._meters]
+            outputs.append(spent[0] if len(spent) == 1 else Usage.of_group(spent))
+        return Several(outputs)
+
+    def flush(self) -> Several[Event]:
+        watches = filter(None, self._watches.values())
+        return Several([event for watch in watches for event in watch.scan("", final=True)])
+
+    def is_idle(self) -> bool:
+        return not (self._always or any(self._watches.values()))
+
+    def is_done(self) -> bool:
+        return self._done
+
+    def _open(self, first: Event) -> None:
+        stops = self._always
+        if isinstance(first, Start):
+            request = first.request
+            stops = [] if request.output or request.tool_choice.forced else [*request.stop, *stops]
+            self._meters.append(first.spent)
+        self._watches[first.choice] = _Watch(stops, first.choice) if stops else None
+        self._running.add(first.choice)
 
 
 class _Watch:

@@ -89,6 +89,10 @@ class CallEnd(Event, frozen=True):
     index: int
 
 
+DELTAS = frozenset({Text, Reasoning, CallArguments})
+CALL_EVENTS = (CallStart, CallArguments, CallEnd)
+
+
 class TokenLogprob(Value, frozen=True):
     token: bytes
     logprob: float

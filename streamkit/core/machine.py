@@ -1,15 +1,17 @@
 """Runs a synchronous state machine for each choice of a stream."""
 
+from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from typing import Protocol
 
 import anyio.lowlevel
 import anyio.to_thread
 
-from streamkit.core.events import CallArguments, Event, Finish, FinishReason, Reasoning, Start, Text, Usage
+from streamkit.core.events import DELTAS, Event, Finish, FinishReason, Start, Usage
 from streamkit.core.request import Request
+from streamkit.core.steps import Several, Step, Stepped
 
-_DELTAS = frozenset({Text, Reasoning, CallArguments})
+_FRAMING = frozenset({Start, Finish, Usage})
 _SLICE = 4096
 """Longer text is fed in slices, so that other requests get their turn."""
 
@@ -30,55 +32,74 @@ class Machine(Protocol):
         """Whatever is still held. `reason` is None if the stream ended without a `Finish`."""
 
 
-async def per_choice(
-    events: AsyncIterator[Event], make: Callable[[Request], Machine | None]
-) -> AsyncGenerator[Event, None]:
+def per_choice(events: AsyncIterator[Event], make: Callable[[Request], Machine | None]) -> Stepped[Event]:
     """Give each choice the machine that `make` builds from its request; None leaves it alone.
 
     Held output is flushed before the choice's `Finish`, and dropped on an error or cancellation.
     A choice with no `Start` gets an empty request.
     """
-    machines: dict[int, Machine | None] = {}
-    async for event in events:
-        kind, choice = type(event), event.choice
-        if kind is Start:
-            machines[choice] = make(event.request)  # type: ignore[attr-defined]
-        elif kind is Finish:
-            for output in await _flush(machines.pop(choice, None), choice, event.reason):  # type: ignore[attr-defined]
-                yield output
-        elif kind is not Usage:
-            if choice not in machines:
-                machines[choice] = make(Request())
-            if (machine := machines[choice]) is not None:
-                if kind in _DELTAS and len(text := event.text) > _SLICE:  # type: ignore[attr-defined]
-                    for start in range(0, len(text), _SLICE):
-                        piece = event.replace(text=text[start : start + _SLICE])
-                        for output in await _finished(machine.feed(piece), choice):
-                            yield output
-                        await anyio.lowlevel.checkpoint()
-                    continue
-                for output in machine.feed(event):
-                    if type(output) is Deferred:
-                        for result in await _finished([output], choice):
-                            yield result
-                    else:
-                        yield output if output.choice == choice else output.replace(choice=choice)
-                continue
-        yield event
-    for choice, machine in machines.items():
-        for output in await _flush(machine, choice, None):
-            yield output
+    return _PerChoice(make).over(events)
 
 
-async def _flush(machine: Machine | None, choice: int, reason: FinishReason | None) -> list[Event]:
-    return [] if machine is None else await _finished(machine.flush(reason), choice)
+class _PerChoice(Step[Event, Event]):
+    __slots__ = ("_machines", "_make")
+
+    def __init__(self, make: Callable[[Request], Machine | None]) -> None:
+        self._make = make
+        self._machines: dict[int, Machine | None] = defaultdict(lambda: make(Request()))
+
+    def feed(self, event: Event) -> Event | Several[Event]:
+        choice = event.choice
+        if type(event) in _FRAMING:
+            return self._frame(event)
+        if (machine := self._machines[choice]) is None:
+            return event
+        if type(event) in DELTAS and len(text := event.text) > _SLICE:  # type: ignore[attr-defined]
+            return Several(_in_slices(machine, event, text))
+        outputs = [*machine.feed(event)]
+        if len(outputs) == 1 and type(only := outputs[0]) in DELTAS:
+            return only if only.choice == choice else only.replace(choice=choice)
+        return _several(_of_choice(outputs, choice))
+
+    def flush(self) -> Several[Event]:
+        return _several([event for choice in list(self._machines) for event in self._held(choice, None)])
+
+    def _frame(self, event: Event) -> Event | Several[Event]:
+        if isinstance(event, Start):
+            self._machines[event.choice] = self._make(event.request)
+        elif isinstance(event, Finish) and (held := self._held(event.choice, event.reason)):
+            return _several([*held, event])
+        return event
+
+    def _held(self, choice: int, reason: FinishReason | None) -> list[Event]:
+        machine = self._machines.pop(choice, None)
+        return [] if machine is None else _of_choice(machine.flush(reason), choice)
 
 
-async def _finished(outputs: Iterable[Event], choice: int) -> list[Event]:
-    events: list[Event] = []
-    for output in outputs:
-        if isinstance(output, Deferred):
-            events += await anyio.to_thread.run_sync(output.work, abandon_on_cancel=True)
-        else:
-            events.append(output)
-    return [event.replace(choice=choice) for event in events]
+def _of_choice(events: Iterable[Event], choice: int) -> list[Event]:
+    return [event if event.choice == choice else event.replace(choice=choice) for event in events]
+
+
+def _several(events: list[Event]) -> Several[Event]:
+    return Several(_when_worked_out(events) if Deferred in map(type, events) else events)
+
+
+async def _worked_out(event: Event) -> list[Event]:
+    if not isinstance(event, Deferred):
+        return [event]
+    return _of_choice(await anyio.to_thread.run_sync(event.work, abandon_on_cancel=True), event.choice)
+
+
+async def _when_worked_out(events: list[Event]) -> AsyncGenerator[Event, None]:
+    for event in events:
+        for result in await _worked_out(event):
+            yield result
+
+
+async def _in_slices(machine: Machine, delta: Event, text: str) -> AsyncGenerator[Event, None]:
+    for start in range(0, len(text), _SLICE):
+        piece = delta.replace(text=text[start : start + _SLICE])
+        for event in _of_choice(machine.feed(piece), delta.choice):
+            for result in await _worked_out(event):
+                yield result
+        await anyio.lowlevel.checkpoint()

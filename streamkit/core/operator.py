@@ -2,13 +2,14 @@
 
 import functools
 import inspect
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_origin
 
 import anyio
 from aiostream.core import Stream
 
+from streamkit.core.steps import Stepped, iterate
 from streamkit.core.tracing import Watched, current_span
 
 In = TypeVar("In", contravariant=True)
@@ -53,13 +54,16 @@ class Operator(Generic[In, Out]):
             items = _closed_by(opened, _as_iterable(source))
             if (parent := current_span.get()) is None or not parent.trace.active:
                 for stage in self.stages:
-                    items = _closed_by(opened, stage.function(items))
+                    output = stage.function(items)
+                    items = _closed_by(
+                        opened, output.joined_to(items) if isinstance(output, Stepped) else output
+                    )
             else:
                 spans = parent.open_run([stage.name for stage in self.stages])
                 for stage, span in zip(self.stages, spans, strict=True):
                     output = stage.function(Watched(items, span, "received"))
                     items = Watched(_closed_by(opened, output), span, "emitted")
-            yield items
+            yield aiter(items)
         finally:
             with anyio.CancelScope(shield=True):
                 await opened.aclose()
@@ -80,14 +84,14 @@ class Pipeline(Operator[In, Out]):
     """Stages in a row. With none, it passes its input on."""
 
     def __init__(self, *stages: Operator[Any, Any]) -> None:
-        super().__init__(self._run, " | ".join(stage.name for stage in stages))
+        self.name = " | ".join(stage.name for stage in stages)
         self._stages = tuple(part for stage in stages for part in stage.stages)
 
     @property
     def stages(self) -> tuple[Operator[Any, Any], ...]:
         return self._stages
 
-    async def _run(self, source: AsyncIterator[In]) -> AsyncIterator[Out]:
+    async def function(self, source: AsyncIterator[In]) -> AsyncIterator[Out]:
         async with self.stream(source) as items:
             async for item in items:
                 yield item
@@ -131,12 +135,7 @@ def _check_is_stage(function: Any) -> None:
 def _as_iterable(source: Any) -> AsyncIterable[Any]:
     if isinstance(source, AsyncIterable):
         return source
-    return _iterate(source if isinstance(source, list | tuple) else [source])
-
-
-async def _iterate(items: Iterable[A]) -> AsyncIterator[A]:
-    for item in items:
-        yield item
+    return iterate(source if isinstance(source, list | tuple) else [source])
 
 
 async def _inside_context(stream: Stream[A]) -> AsyncIterator[A]:
@@ -147,7 +146,9 @@ async def _inside_context(stream: Stream[A]) -> AsyncIterator[A]:
 
 def _closed_by(stack: AsyncExitStack, iterable: AsyncIterable[A]) -> AsyncIterator[A]:
     """Each stage is closed on its own: a generator that never started cannot close its source."""
-    iterator = _inside_context(iterable) if isinstance(iterable, Stream) else aiter(iterable)
+    if isinstance(iterable, Stream):
+        iterable = _inside_context(iterable)
+    iterator = iterable if isinstance(iterable, Stepped) else aiter(iterable)
     if close := getattr(iterator, "aclose", None):
         stack.push_async_callback(close)
     return iterator

@@ -2,24 +2,30 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
 
-from aiohttp import web
+from aiohttp import HttpVersion11, web
 
 from streamkit.protocols.framing import json_line
+from streamkit.server.outbox import Outbox
 from streamkit.server.settings import ServerSettings
+
+Frames = AbstractAsyncContextManager[AsyncIterator[bytes]]
 
 
 class Connection:
     """Headers wait for the first frame or keep-alive, so that an early error gets a real status."""
 
-    def __init__(self, http: web.Request, settings: ServerSettings, headers: dict[str, str]) -> None:
+    def __init__(
+        self, http: web.Request, settings: ServerSettings, outbox: Outbox, headers: dict[str, str]
+    ) -> None:
         self.headers = headers
         self.stream: web.StreamResponse | None = None
         """Set once the headers of a stream have left."""
         self._http = http
         self._settings = settings
+        self._outbox = outbox
         self._content_type = ""
         self._writes = 0
 
@@ -32,27 +38,50 @@ class Connection:
         return response
 
     async def send_stream(
-        self, frames: AsyncIterator[bytes], content_type: str, keep_alive: Callable[[], bytes]
-    ) -> None:
+        self, frames: Frames, content_type: str, keep_alive: Callable[[], bytes]
+    ) -> web.StreamResponse:
         self._content_type = content_type
         timer = asyncio.create_task(self._watch(keep_alive))
         try:
-            async for frame in frames:
-                await (self.stream or await self._commit()).write(frame)
-                self._writes += 1
+            # In a task of its own, so that a token does not resume every caller as well.
+            await asyncio.create_task(self._copy(frames))
         finally:
             timer.cancel()
+        return await self.end_stream()
 
     async def end_stream(self, last: bytes = b"") -> web.StreamResponse:
         stream = self.stream or await self._commit()
         await self._end(stream, last)
         return stream
 
+    async def _copy(self, frames: Frames) -> None:
+        outbox, transport = self._outbox, None
+        try:
+            async with frames as opened:
+                async for frame in opened:
+                    if (
+                        transport
+                        and frame
+                        and not (transport.get_write_buffer_size() or transport.is_closing())
+                    ):
+                        outbox.post(transport, frame)
+                    else:  # aiohttp sends the headers, waits for a slow client, and reports a lost one.
+                        outbox.flush()
+                        stream = self.stream or await self._commit()
+                        await stream.write(frame)
+                        transport = self._http.transport if _is_plainly_chunked(stream) else None
+                    self._writes += 1
+                    del frame  # While it is still in the CPU's caches.
+        finally:
+            outbox.flush()
+
     async def _commit(self) -> web.StreamResponse:
         unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         self.stream = web.StreamResponse(
             headers={**self.headers, **unbuffered, "Content-Type": self._content_type}
         )
+        if self._http.version < HttpVersion11:
+            self.stream.force_close()  # Nothing else would mark the end of the body.
         await self.stream.prepare(self._http)
         return self.stream
 
@@ -82,3 +111,8 @@ class Connection:
     def _drop(self) -> None:
         if self._http.transport is not None:
             self._http.transport.abort()
+
+
+def _is_plainly_chunked(stream: web.StreamResponse) -> bool:
+    """Not so for an HTTP/1.0 proxy, or where the application that mounts us compresses."""
+    return "Transfer-Encoding" in stream.headers and "Content-Encoding" not in stream.headers

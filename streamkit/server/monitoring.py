@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from streamkit.core.backend import Monitored
 from streamkit.core.embeddings import Embeddings
 from streamkit.core.events import CallStart, Event, Start, Usage
 from streamkit.core.request import new_id
+from streamkit.core.steps import Step
 from streamkit.models.model import Model
 
 log = logging.getLogger("streamkit.server")
@@ -36,9 +37,9 @@ http_log = logging.getLogger("streamkit.server.http")
 http_log.addFilter(_without_what_was_sent)
 
 
-@dataclass
-class Visit:
-    """What is known of one request. It holds no text from the client."""
+@dataclass(eq=False)
+class Visit(Step[Any, Any]):
+    """What is known of one request. It holds no text from the client, and learns from what flows past."""
 
     endpoint: str
     id: str = field(default_factory=new_id)
@@ -53,20 +54,22 @@ class Visit:
     final_usage: Usage | None = None
     meters: list[Callable[[], Usage]] = field(default_factory=list)
 
-    async def watch(self, items: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        async for item in items:
-            kind = type(item)
-            if kind is Start:
-                self.meters.append(item.spent)
-            elif kind is Usage:
-                self.final_usage = item
-            elif kind is Embeddings:
-                self.final_usage = Usage(self.usage.prompt_tokens + item.tokens)
-            elif self.first_token_after is None and isinstance(item, Event):
-                self.first_token_after = time.monotonic() - self.began
-            if kind is CallStart:
-                self.calls += 1
-            yield item
+    def feed(self, item: Any) -> Any:
+        kind = type(item)
+        if kind is Start:
+            self.meters.append(item.spent)
+        elif kind is Usage:
+            self.final_usage = item
+        elif kind is Embeddings:
+            self.final_usage = Usage(self.usage.prompt_tokens + item.tokens)
+        elif self.first_token_after is None and isinstance(item, Event):
+            self.first_token_after = time.monotonic() - self.began
+        if kind is CallStart:
+            self.calls += 1
+        return item
+
+    def is_idle(self) -> bool:
+        return self.first_token_after is not None
 
     @property
     def usage(self) -> Usage:

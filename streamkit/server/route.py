@@ -3,8 +3,9 @@
 import asyncio
 import functools
 import math
-from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
@@ -20,6 +21,7 @@ from streamkit.server.access import Access
 from streamkit.server.body import parse_json, read_bytes
 from streamkit.server.connection import Connection
 from streamkit.server.monitoring import Monitor, Visit, log
+from streamkit.server.outbox import Outbox
 from streamkit.server.settings import ServerSettings
 
 _DECODE_IN_THREAD_ABOVE = 100_000  # bytes
@@ -33,6 +35,7 @@ class Site:
     access: Access
     monitor: Monitor
     cards: tuple[ModelCard, ...]
+    outbox: Outbox = field(default_factory=Outbox)
 
 
 class Route:
@@ -47,7 +50,7 @@ class Route:
     async def handle(self, http: web.Request) -> web.StreamResponse:
         site, visit = self._site, Visit(self._endpoint.name)
         connection = Connection(
-            http, site.settings, {"X-Request-Id": visit.id, **site.access.cors_headers(http)}
+            http, site.settings, site.outbox, {"X-Request-Id": visit.id, **site.access.cors_headers(http)}
         )
         request = None
         site.monitor.in_progress += 1
@@ -100,13 +103,12 @@ class Route:
         wiring = self._wirings[visit.model]
         if not (self._endpoint.streamed if streamed else self._endpoint.whole):
             raise RequestError(f"this route {'cannot' if streamed else 'can only'} stream", param="stream")
-        watched = wiring.stages | Operator(visit.watch)
+        watched = wiring.stages | Operator(visit.over, "watch")
         if not streamed:
             return await _send_whole(await (watched | wiring.whole).result(request), connection)
         keep_alive = functools.partial(self._protocol.keep_alive, request)
-        async with (watched | wiring.streamed).stream(request) as frames:
-            await connection.send_stream(frames, self._protocol.stream_type, keep_alive)
-        return await connection.end_stream()
+        frames = (watched | wiring.streamed).stream(request)
+        return await connection.send_stream(frames, self._protocol.stream_type, keep_alive)
 
     async def _fail(
         self, error: Exception, request: Any, connection: Connection, visit: Visit
@@ -127,10 +129,9 @@ async def _send_whole(body: Any, connection: Connection) -> web.StreamResponse:
     if not is_long(body):
         return await connection.send_json(body)
 
-    async def pieces() -> AsyncIterator[bytes]:
+    async def pieces() -> AsyncGenerator[bytes, None]:
         for piece in json_pieces(body):
             yield piece
             await asyncio.sleep(0)
 
-    await connection.send_stream(pieces(), "application/json", keep_alive=bytes)
-    return await connection.end_stream()
+    return await connection.send_stream(aclosing(pieces()), "application/json", keep_alive=bytes)

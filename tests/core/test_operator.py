@@ -104,7 +104,7 @@ async def test_a_cancelled_scope_does_not_interrupt_closing():
     assert source.closed
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")  # aiostream warns of a stream outside its context.
 async def test_aiostream_pipe_operators_are_stages():
     source = Source()
     pipeline = pipe.enumerate() | operator(pipe.map(sum)) | double | pipe.skip(1) | pipe.take(2)

@@ -61,12 +61,12 @@ class Connection:
         with self._failures():
             response = await self._send(path, await body_of(reader.request))
             silence = _SilenceWatch(response.content, self._idle_timeout)
-            frames, started = EventStreamReader(), False
+            read, frames, started = response.content.readany, EventStreamReader(), False
             try:
                 while not reader.done:
                     silence.since = silence.now()
                     try:
-                        data = await response.content.readany()
+                        data = await read()
                     except (aiohttp.ClientError, TimeoutError):
                         if reader.finish is None:
                             raise
@@ -81,6 +81,7 @@ class Connection:
                         yield Start(reader.request, reader.spent)
                     for event in events:
                         yield event
+                    del data, payloads, events  # While they are still in the CPU's caches.
             finally:
                 silence.cancel()
                 _let_go(response, finished=reader.done and reader.failure is None)
@@ -145,6 +146,8 @@ class _Response(aiohttp.ClientResponse):
 
 class _SilenceWatch:
     """Fails a read that waits too long. aiohttp's own `sock_read` would set a timer for every token."""
+
+    __slots__ = ("_content", "_loop", "_timeout", "_timer", "now", "since")
 
     def __init__(self, content: aiohttp.StreamReader, timeout: float) -> None:
         self._loop = asyncio.get_running_loop()

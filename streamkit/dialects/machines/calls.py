@@ -4,7 +4,7 @@ import re
 
 from streamkit.core.constraint import Json
 from streamkit.core.dialect import CallDialect
-from streamkit.core.events import CallArguments, CallEnd, CallStart, Event
+from streamkit.core.events import CALL_EVENTS, CallArguments, CallEnd, CallStart, Event
 from streamkit.core.request import Request
 from streamkit.dialects.ids import new_call_id
 from streamkit.dialects.machines.envelope import EnvelopeReader
@@ -43,7 +43,7 @@ class CallScanner(Scanner):
         """Closing tags that the last call lacked, and which may yet come."""
 
     def other(self, event: Event) -> Event:
-        if not isinstance(event, CallStart | CallArguments | CallEnd):
+        if not isinstance(event, CALL_EVENTS):
             return event
         if isinstance(event, CallStart):
             self._renumbered[event.index] = self._count

@@ -4,7 +4,15 @@ import json
 from functools import partial
 
 from streamkit.core.errors import BackendError
-from streamkit.core.events import CUT_SHORT, CallArguments, CallEnd, CallStart, Event, FinishReason
+from streamkit.core.events import (
+    CALL_EVENTS,
+    CUT_SHORT,
+    CallArguments,
+    CallEnd,
+    CallStart,
+    Event,
+    FinishReason,
+)
 from streamkit.core.machine import Deferred, Machine
 from streamkit.core.request import Request, Tool
 from streamkit.core.schemas import violation
@@ -45,7 +53,7 @@ class CallGate:
         return out
 
     def _admit(self, event: Event) -> list[Event]:
-        if not isinstance(event, CallStart | CallArguments | CallEnd):
+        if not isinstance(event, CALL_EVENTS):
             return [event]
         if event.index and not self._request.parallel_tool_calls:
             return []

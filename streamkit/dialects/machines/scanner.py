@@ -22,6 +22,10 @@ HOLD_LIMIT = 4 * 1024 * 1024
 _NOTHING = re.compile("(?!)").fullmatch
 
 
+def _nowhere(text: str) -> None:
+    pass
+
+
 class Found(NamedTuple, Generic[T]):
     meaning: T
     holes: dict[str, str]
@@ -45,7 +49,7 @@ class Scanner(ABC):
         self._reading = self.read()
         # While a copy waits with nothing held, most pieces can go to its sink without resuming it.
         self._passes = _NOTHING
-        self._sink: Sink = self.say
+        self._sink: Sink = _nowhere
 
     @abstractmethod
     def read(self) -> Reading[None]:
@@ -72,7 +76,9 @@ class Scanner(ABC):
 
     def flush(self, reason: FinishReason | None, /) -> list[Event]:
         self.ended, self.cut_short = True, reason in CUT_SHORT
-        return Scanner.feed(self, Text(""))
+        held = Scanner.feed(self, Text(""))
+        self._sink = _nowhere  # A method of its own would keep this scanner, and the request, in memory.
+        return held
 
     @property
     def progress(self) -> int:

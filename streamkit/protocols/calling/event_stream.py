@@ -7,10 +7,13 @@ import msgspec
 from streamkit.core.errors import BackendError
 
 MAX_EVENT_BYTES = 64 << 20
+_CR = ord("\r")
 
 
 class EventStreamReader:
     """Bytes in, the data of each complete event out. An error event leaves as `{"error": text}`."""
+
+    __slots__ = ("_after_cr", "_between_events", "_data", "_held_bytes", "_name", "_unended")
 
     def __init__(self) -> None:
         self._unended: list[bytes] = []
@@ -18,8 +21,13 @@ class EventStreamReader:
         self._held_bytes = 0
         self._after_cr = False
         self._name = b""
+        self._between_events = True
 
     def feed(self, chunk: bytes) -> list[bytes]:
+        if self._between_events:
+            line, _, rest = chunk.partition(b"\n")
+            if rest == b"\n" and line[:6] == b"data: " and _CR not in line:
+                return [line[6:]]  # What nearly every read of a paced stream brings.
         events: list[bytes] = []
         data = self._data
         for line in self._lines(chunk):
@@ -38,6 +46,7 @@ class EventStreamReader:
         self._held_bytes = self._held_bytes + len(chunk) if not events and (data or self._unended) else 0
         if self._held_bytes > MAX_EVENT_BYTES:
             raise BackendError(f"the upstream sent an event of more than {MAX_EVENT_BYTES} bytes", status=502)
+        self._between_events = not (data or self._unended or self._name or self._after_cr)
         return events
 
     def flush(self) -> list[bytes]:

@@ -47,3 +47,15 @@ def test_an_endless_event_is_refused(monkeypatch, piece):
 @pytest.mark.parametrize("body", [b"event: error\ndata: boom\n\n", b"error: boom\n\n"])
 def test_errors_are_marked_and_pings_skipped(body):
     assert read([b"event: ping\ndata: 12:00\n\n", body, b"data: next\n\n"]) == [b'{"error":"boom"}', b"next"]
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(
+        st.sampled_from(
+            [b"data: a\n\n", b"data: b\r\n\n", b"data: c\n", b"event: ping\n", b"da", b"\r", b"\n"]
+        )
+    )
+)
+def test_a_read_of_just_one_event_gives_what_its_bytes_do_one_by_one(chunks):
+    assert read(chunks) == read([bytes([byte]) for byte in b"".join(chunks)])
