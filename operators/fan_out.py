@@ -33,6 +33,7 @@ async def fan_out(
             async with inner.stream(request) as events:
                 async for event in events:
                     yield event
+                    del event  # While it is still in the CPU's caches.
             continue
         children = [Child(_clone(request, index)) for index in range(request.n)]
         if watch is not None:

@@ -23,3 +23,4 @@ async def generate(requests: AsyncIterator[Request], model: Model) -> AsyncItera
         async with aclosing(model.backend.generate(request)) as events:
             async for event in events:
                 yield event
+                del event  # While it is still in the CPU's caches.

@@ -58,16 +58,18 @@ class Stepped(Generic[Out]):
 
     def __init__(self, source: AsyncIterator[Any], steps: tuple[Step[Any, Any], ...]) -> None:
         self._source, self._steps = source, steps
-        self._items = _through(source, steps, last=True)
+        self._items: AsyncGenerator[Out, None] | None = None
 
     def __aiter__(self) -> AsyncIterator[Out]:
+        self._items = self._items or _through(self._source, self._steps, last=True)
         return self._items
 
     def __anext__(self) -> Awaitable[Out]:
-        return anext(self._items)
+        return anext(aiter(self))
 
     async def aclose(self) -> None:
-        await self._items.aclose()
+        if self._items:
+            await self._items.aclose()
 
     def joined_to(self, earlier: object) -> "Stepped[Out]":
         """One row for both, if `earlier` is the row that this one reads, and nothing else reads it."""
@@ -105,7 +107,7 @@ async def _through(
             busy = steps
         elif busy is steps:
             busy = [step for step in steps if not step.is_idle()]
-        del item  # While it is still in the caches.
+        del item  # While it is still in the CPU's caches.
     for position, step in enumerate(steps if last else (), 1):
         if (held := step.flush()).items:
             async with _opened(held) as items, aclosing(_through(items, steps[position:], last=True)) as rest:

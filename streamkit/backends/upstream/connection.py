@@ -81,6 +81,7 @@ class Connection:
                         yield Start(reader.request, reader.spent)
                     for event in events:
                         yield event
+                        del event
                     del data, payloads, events  # While they are still in the CPU's caches.
             finally:
                 silence.cancel()

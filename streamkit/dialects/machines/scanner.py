@@ -36,6 +36,8 @@ class Found(NamedTuple, Generic[T]):
 class Scanner(ABC):
     """A `Machine` for one choice. A subclass writes `read`, and appends its events to `out`."""
 
+    __slots__ = ("_passes", "_sink", "out")  # Read per token.
+
     def __init__(self) -> None:
         self.text = ""
         self.at = 0
@@ -71,7 +73,8 @@ class Scanner(ABC):
             self.at = 0
             self._passes = _NOTHING
             next(self._reading, None)
-        out, self.out = self.out, []
+        out = self.out.copy()
+        self.out.clear()
         return out if len(out) < 2 else _joined(out)
 
     def flush(self, reason: FinishReason | None, /) -> list[Event]:

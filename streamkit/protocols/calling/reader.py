@@ -28,6 +28,8 @@ from streamkit.protocols.surrogates import HalfJoiner
 class ReplyReader(ABC):
     """Reads one choice. Deltas of one kind that arrive together leave as one event."""
 
+    __slots__ = ("_calls", "_deltas", "_events", "_kind", "_logprobs", "_pieces", "done")  # Read per token.
+
     def __init__(self, request: Request) -> None:
         self.request = request
         self.done = False
@@ -62,7 +64,8 @@ class ReplyReader(ABC):
             if self.done:
                 break
         self._end_run()
-        events, self._events = self._events, []
+        events = self._events.copy()
+        self._events.clear()
         if self._logprobs:  # Ahead of their text, in which a stop string may end the stream.
             events.insert(0, Logprobs(tuple(self._logprobs)))
             self._logprobs = []
