@@ -3,8 +3,8 @@
     python benchmarks/stress.py [--short]
 
 A client that stays must get exactly its own text, or an error if its upstream failed. Afterwards
-tasks, sockets, sequences and child processes must be back at their starting level, and memory must
-not grow when the load is repeated.
+tasks, sockets, sequences, child processes and the memory in use must be back at their starting level.
+Resident memory, of which the allocator keeps a part, must not grow when the load is repeated.
 """
 
 import argparse
@@ -25,7 +25,9 @@ from upstream import FAULTS, counting
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PATH = "/v1/chat/completions"
 CLIENT_TIMEOUT = 5
-MEMORY_SLACK = 1.25
+IDLE_SECONDS = 6  # Long enough for the server to give memory back.
+RESIDENT_SLACK = 1.25
+SLACK = {"streamkit_allocated_blocks": 1.02}  # For bounded caches and free lists.
 
 
 def ask(text, **options):
@@ -66,13 +68,8 @@ async def walk_away(url, body, seconds):
 async def levels(bench, server):
     async with bench.session.get(f"{server.url}/metrics", headers={"Connection": "close"}) as reply:
         samples = [line.rpartition(" ") for line in (await reply.text()).splitlines() if line[0] != "#"]
-    names = [
-        "streamkit_tasks",
-        "process_open_fds",
-        "streamkit_requests_in_progress",
-        "streamkit_queue_length",
-    ]
-    names += ["streamkit_running_sequences"]
+    gauges = ["tasks", "requests_in_progress", "queue_length", "running_sequences", "allocated_blocks"]
+    names = ["process_open_fds", *(f"streamkit_{gauge}" for gauge in gauges)]
     found = {name: sum(float(value) for key, _, value in samples if key.startswith(name)) for name in names}
     return {**found, "processes": len(server.processes())}
 
@@ -93,14 +90,17 @@ async def phase(name, bench, server, work, count, at_once):
         megabytes.append(server.megabytes())
     for _ in range(60):  # Idle pooled connections take a few seconds to close.
         after = await levels(bench, server)
-        if all(after[key] <= before[key] for key in before):
+        if all(after[key] <= before[key] * SLACK.get(key, 1) for key in before):
             break
         await asyncio.sleep(0.5)
     else:
         sys.exit(f"{name}: leaked: {before} became {after}")
-    memory = " -> ".join(f"{each:.0f}" for each in megabytes)
-    print(f"{name}: {dict(outcomes)}; nothing leaked; memory {memory} MB", flush=True)
-    assert megabytes[2] <= megabytes[1] * MEMORY_SLACK, "memory keeps growing"
+    await asyncio.sleep(IDLE_SECONDS)
+    after = await levels(bench, server)
+    resident = " -> ".join(f"{each:.0f}" for each in [*megabytes, server.megabytes()])
+    blocks = " -> ".join(f"{each['streamkit_allocated_blocks']:.0f}" for each in (before, after))
+    print(f"{name}: {dict(outcomes)}; nothing leaked; blocks {blocks}; resident {resident} MB", flush=True)
+    assert megabytes[2] <= megabytes[1] * RESIDENT_SLACK, "memory keeps growing"
 
 
 async def relayed(bench, streams, requests):
@@ -147,7 +147,7 @@ async def real(bench, requests):
         outcome = chance.choice(["served", "served", "served", "left", "stalled", "too long"])
         if outcome == "served":
             own = f"Request {number} says"  # The grammar marks the text as this client's own.
-            body = ask(f"Greet {number}.", guided_regex=own + " [a-z ]{20}", **options)
+            body = ask(f"Greet {number}.", guided_grammar=f'root ::= "{own} " [a-z ]{{20}}', **options)
             texts = await texts_of(bench.session, server.url, body)
             assert texts and all(text.startswith(own) and len(text) == len(own) + 21 for text in texts), texts
         elif outcome == "too long":
@@ -159,7 +159,8 @@ async def real(bench, requests):
             await walk_away(server.url, body, chance.random() * (0.3 if outcome == "left" else 3))
         return outcome
 
-    await texts_of(bench.session, server.url, ask("Hi", model="llama", max_tokens=1))
+    for name in models:
+        await texts_of(bench.session, server.url, ask("Hi", model=name, guided_grammar='root ::= "Hello"'))
     await phase("real model", bench, server, mixed, requests // 2, 16)
 
 

@@ -17,6 +17,8 @@ from streamkit.server.monitoring import Monitor
 from streamkit.server.route import Route, Site
 from streamkit.server.settings import ServerSettings
 
+MONITOR = web.AppKey("monitor", Monitor)
+
 
 def create_app(
     models: Iterable[Model],
@@ -57,6 +59,7 @@ def create_app(
         return web.json_response(error_body(error), status=error.status, headers=cors)
 
     app = web.Application()
+    app[MONITOR] = site.monitor
     for endpoint in endpoints.values():
         handler = Route(endpoint, served, site).handle
         for method, path in (route.split(maxsplit=1) for route in endpoint.routes):

@@ -17,7 +17,8 @@ from streamkit.models.opening import open_model
 from streamkit.pipelines import Endpoint
 from streamkit.pipelines.files import located
 from streamkit.server.access import Access
-from streamkit.server.app import check_model_names, create_app
+from streamkit.server.app import MONITOR, check_model_names, create_app
+from streamkit.server.memory import release_when_idle
 from streamkit.server.monitoring import http_log, log
 from streamkit.server.settings import ServerSettings
 
@@ -43,6 +44,7 @@ async def serve(
                     opened.append(adapt(await stack.enter_async_context(open_model(model))))
             app = create_app(opened, endpoints, settings)
         gc.freeze()  # Full collections would otherwise walk every module, and stall all streams.
+        stack.callback(asyncio.create_task(release_when_idle(lambda: not app[MONITOR].in_progress)).cancel)
         async with _running(app, listener, settings) as runner:
             host = f"[{settings.host}]" if ":" in settings.host else settings.host
             stopping = _stop_on_signals(runner, settings.drain_timeout)

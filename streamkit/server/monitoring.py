@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -91,6 +92,9 @@ class Monitor:
         )
         Gauge("requests_in_progress", "Requests being served", **ours).set_function(lambda: self.in_progress)
         Gauge("tasks", "Tasks in the event loop", **ours).set_function(lambda: len(asyncio.all_tasks()))
+        Gauge("allocated_blocks", "Blocks in use on Python's heap", **ours).set_function(
+            sys.getallocatedblocks
+        )
         queue = Gauge("queue_length", "Sequences waiting for the engine", ["model"], **ours)
         running = Gauge("running_sequences", "Sequences in the engine", ["model"], **ours)
         for model in models:

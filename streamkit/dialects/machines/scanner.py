@@ -36,7 +36,7 @@ class Found(NamedTuple, Generic[T]):
 class Scanner(ABC):
     """A `Machine` for one choice. A subclass writes `read`, and appends its events to `out`."""
 
-    __slots__ = ("_passes", "_sink", "out")  # Read per token.
+    __slots__ = ("__dict__", "_passes", "_sink", "out")  # Those that every token reads.
 
     def __init__(self) -> None:
         self.text = ""

@@ -28,7 +28,8 @@ from streamkit.protocols.surrogates import HalfJoiner
 class ReplyReader(ABC):
     """Reads one choice. Deltas of one kind that arrive together leave as one event."""
 
-    __slots__ = ("_calls", "_deltas", "_events", "_kind", "_logprobs", "_pieces", "done")  # Read per token.
+    # Those that every token reads.
+    __slots__ = ("__dict__", "_calls", "_deltas", "_events", "_kind", "_logprobs", "_pieces", "done")
 
     def __init__(self, request: Request) -> None:
         self.request = request

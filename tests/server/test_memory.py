@@ -1,0 +1,43 @@
+import asyncio
+import gc
+import weakref
+
+import pytest
+
+from streamkit import Request
+from streamkit.server import memory
+from streamkit.testing import scripted_model
+from tests.support import HELLO, eventually
+
+
+@pytest.fixture(autouse=True)
+def no_automatic_collection():
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_finished_request_is_freed_without_the_collector(serve_models, http, stream):
+    model = scripted_model(["<think>Hm.</think>", "An ", "answer."])
+    body = {"messages": HELLO, "stream": stream, "tools": [{"function": {"name": "f"}}]}
+    reply = await http.post(await serve_models(model) + "/v1/chat/completions", json=body)
+    assert "answer." in await reply.text()
+    asked = model.backend.requests.pop().id
+    await eventually(lambda: not any(type(each) is Request and each.id == asked for each in gc.get_objects()))
+
+
+async def test_cycles_are_collected_only_once_the_server_is_idle(monkeypatch):
+    class Cycle:
+        def __init__(self):
+            self.itself = self
+
+    monkeypatch.setattr(memory, "_SECONDS", 0.001)
+    cycle, idle = weakref.ref(Cycle()), asyncio.Event()
+    releasing = asyncio.create_task(memory.release_when_idle(idle.is_set))
+    await asyncio.sleep(0.02)
+    assert cycle() is not None
+    idle.set()
+    await eventually(lambda: cycle() is None)
+    releasing.cancel()
