@@ -9,6 +9,7 @@ import typer
 
 from streamkit.backends.settings import BackendSettings
 from streamkit.cli.options import ConfigOption, ThreadsOption, one_model, run_loop
+from streamkit.cli.terminal import standard_input
 from streamkit.core.embeddings import EmbeddingRequest, TextTooLongError
 from streamkit.core.errors import RequestError
 from streamkit.models.opening import open_model
@@ -51,7 +52,8 @@ def embed(
 def _numbered_lines(file: Path) -> dict[int, str]:
     name = "standard input" if file == STANDARD_INPUT else file
     try:
-        text = (sys.stdin.buffer.read() if file == STANDARD_INPUT else file.read_bytes()).decode("utf-8-sig")
+        data = standard_input().buffer.read() if file == STANDARD_INPUT else file.read_bytes()
+        text = data.decode("utf-8-sig")
     except OSError as error:
         raise RequestError(f"cannot read {name}: {error.strerror}") from None
     except UnicodeDecodeError as error:

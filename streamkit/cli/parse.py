@@ -4,7 +4,6 @@ import codecs
 import io
 import json
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +11,7 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
+from streamkit.cli.terminal import standard_input
 from streamkit.core.errors import ConfigError, RequestError
 from streamkit.core.events import Event
 from streamkit.core.request import Tool
@@ -47,7 +47,7 @@ def parse(
 
 
 def _parsed(parser: Parser) -> Iterator[Event]:
-    chunks = iter(lambda: os.read(sys.stdin.fileno(), 65536), b"")
+    chunks = iter(lambda: os.read(standard_input().fileno(), 65536), b"")
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")(), translate=True)
     try:
         for chunk in chunks:

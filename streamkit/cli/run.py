@@ -11,7 +11,7 @@ import typer
 
 from streamkit.backends.settings import BackendSettings
 from streamkit.cli.options import ConfigOption, ThreadsOption, cancelled_by_ctrl_c, one_model, run_loop
-from streamkit.cli.terminal import complain, printable
+from streamkit.cli.terminal import complain, printable, standard_input
 from streamkit.core.answer import AnswerBuilder, Choice
 from streamkit.core.errors import RequestError
 from streamkit.core.events import Event, Reasoning, Text
@@ -51,7 +51,7 @@ def run(
     )
     settings = one_model(model, config, threads)
     load_endpoints(config)  # A typo should not have to wait for a download.
-    prompt = prompt and _checked(sys.stdin.read() if prompt == "-" else prompt)
+    prompt = prompt and _checked(standard_input().read() if prompt == "-" else prompt)
     run_loop(_run(settings, config, request, prompt))
 
 
@@ -88,7 +88,7 @@ async def _chat(pipeline: Operator[Request, Event], history: Request) -> None:
 
 def _read_line() -> str | None:
     try:
-        return input("> " if sys.stdin.isatty() else "")
+        return input("> " if standard_input().isatty() else "")
     except EOFError:
         return None
 

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import signal
 import subprocess
 
@@ -7,7 +8,7 @@ import pytest
 from streamkit import BackendError
 from streamkit.cli.terminal import printable
 from streamkit.testing import scripted_model
-from tests.support import CHAT_MODEL, STREAMKIT, run_cli
+from tests.support import CHAT_MODEL, EMBEDDING_MODEL, STREAMKIT, run_cli
 
 GREEDY = ("--temperature", 0, "--max-tokens", 24, "--threads", 1)
 
@@ -16,6 +17,16 @@ def test_answers_a_prompt():
     result = run_cli("run", CHAT_MODEL, "What is the capital of France?", *GREEDY)
     assert result.returncode == 0
     assert "Paris" in result.stdout
+
+
+@pytest.mark.parametrize(
+    "arguments", [("run", CHAT_MODEL, "-"), ("embed", EMBEDDING_MODEL), ("parse", "--tool-parser=hermes")]
+)
+def test_closed_standard_input_gets_one_message(arguments):
+    result = run_cli(*arguments, preexec_fn=lambda: os.close(0))
+    assert result.returncode == 1
+    [line] = result.stderr.splitlines()
+    assert "standard input is closed" in line
 
 
 def test_a_chat_remembers_earlier_turns():

@@ -49,6 +49,7 @@ def test_bad_set_up_gets_one_message(tmp_path, config, arguments, cause):
         ('[models.qwen2.5]\nsource = "x"', '[models."qwen2.5"]'),
         (UPSTREAM.format("http://127.0.0.1:1") + f'chat_template = "{"{{ a }}" * 99}"', "must name a file"),
         (UPSTREAM.format("http://a..b"), "url: "),
+        ('[models.m]\nbackend = "llama-cli"\nsource = "x"\nrunner = "no_such:run"', "cannot load the runner"),
         (UPSTREAM.format("http://127.0.0.1:1") + 'name = "other"', "its name is the table's"),
         (
             UPSTREAM.format("http://127.0.0.1:1") + 'api_key_env = "gsk_secret"',

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio.to_thread
-from pydantic import ImportString, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from streamkit.backends.llama.hardware import usable_cores
 from streamkit.backends.llama_cli.backend import LlamaCli, Program
@@ -15,6 +15,7 @@ from streamkit.backends.llama_cli.process import ProgramError, Runner, run_progr
 from streamkit.backends.settings import BackendSettings
 from streamkit.core.backend import Backend, Profile
 from streamkit.core.errors import ConfigError
+from streamkit.core.lookup import look_up
 from streamkit.weights.gguf_header import read_metadata
 from streamkit.weights.locate import locate_gguf
 
@@ -37,7 +38,12 @@ class LlamaCliSettings(BackendSettings):
     """How many processes run at once. Each loads the model."""
     queue_length: NonNegativeInt = 512
     idle_timeout: PositiveFloat = 600
-    runner: ImportString[Runner] = run_program
+    runner: Runner = run_program
+
+    @field_validator("runner", mode="before")
+    @classmethod
+    def _imported(cls, runner: object) -> object:
+        return look_up("runner", runner, {}) if isinstance(runner, str) else runner
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Backend]:
