@@ -10,9 +10,9 @@ from streamkit.core.constraint import Choices, Json, OutputFormat, Regex
 from streamkit.core.errors import BackendError
 from streamkit.core.events import NATURAL_ENDS, CallArguments, CallStart, Event, Finish, Start, Text
 from streamkit.core.operator import configurable
+from streamkit.core.push import PushStage, Several
 from streamkit.core.request import Request
 from streamkit.core.schemas import matches, violation
-from streamkit.core.steps import Several, Step
 
 
 @configurable
@@ -25,7 +25,7 @@ def check_output(events: AsyncIterator[Event]) -> AsyncIterator[Event]:
     return _Checker().over(events)
 
 
-class _Checker(Step[Event, Event]):
+class _Checker(PushStage[Event, Event]):
     def __init__(self) -> None:
         self._answers: dict[int, _Answer] = {}
 

@@ -9,8 +9,8 @@ from streamkit.core.answer import Answer
 from streamkit.core.errors import unfinished
 from streamkit.core.events import Event, Finish, Start
 from streamkit.core.operator import configurable
+from streamkit.core.push import PushStage, Several, each
 from streamkit.core.request import Request
-from streamkit.core.steps import Several, Step, each
 from streamkit.protocols.base import Encoder, WireProtocol
 from streamkit.protocols.framing import Frame
 from streamkit.protocols.lookup import load_protocol
@@ -24,7 +24,7 @@ def encode(events: AsyncIterator[Event], protocol: WireProtocol | str = "chat") 
     return _Encoding(protocol).over(events)
 
 
-class _Encoding(Step[Event, Frame]):
+class _Encoding(PushStage[Event, Frame]):
     __slots__ = ("_encoder", "_protocol", "_running")
 
     def __init__(self, protocol: WireProtocol | str) -> None:

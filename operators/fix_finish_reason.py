@@ -6,7 +6,7 @@ from typing import Literal
 from streamkit.core.errors import unfinished
 from streamkit.core.events import NATURAL_ENDS, CallStart, Event, Finish, FinishReason, Start
 from streamkit.core.operator import configurable
-from streamkit.core.steps import Several, Step
+from streamkit.core.push import PushStage, Several
 
 
 @configurable
@@ -20,7 +20,7 @@ def fix_finish_reason(
     return _Fixer(named).over(events)
 
 
-class _Fixer(Step[Event, Event]):
+class _Fixer(PushStage[Event, Event]):
     def __init__(self, named: FinishReason) -> None:
         self._named = named
         self._after_calls: dict[int, FinishReason] = {}

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from streamkit.core.operator import configurable
-from streamkit.core.steps import Step
+from streamkit.core.push import PushStage
 from streamkit.protocols.framing import Frame, json_line, sse_frame
 
 
@@ -19,11 +19,11 @@ def json_lines(frames: AsyncIterator[Frame]) -> AsyncIterator[bytes]:
     return _AsLines().over(frames)
 
 
-class _AsEvents(Step[Frame, bytes]):
+class _AsEvents(PushStage[Frame, bytes]):
     def feed(self, frame: Frame) -> bytes:
         return sse_frame(frame)
 
 
-class _AsLines(Step[Frame, bytes]):
+class _AsLines(PushStage[Frame, bytes]):
     def feed(self, frame: Frame) -> bytes:
         return json_line(frame.data) + b"\n"

@@ -16,7 +16,7 @@ from streamkit.core.events import (
 )
 from streamkit.core.markers import Markers
 from streamkit.core.operator import configurable
-from streamkit.core.steps import Several, Step, each
+from streamkit.core.push import PushStage, Several, each
 
 
 @configurable
@@ -29,7 +29,7 @@ def stop_at(events: AsyncIterator[Event], strings: Sequence[str] = ()) -> AsyncI
     return _Stopper([strings] if isinstance(strings, str) else strings).over(events)
 
 
-class _Stopper(Step[Event, Event]):
+class _Stopper(PushStage[Event, Event]):
     def __init__(self, always: Sequence[str]) -> None:
         self._always = always
         self._watches: dict[int, _Watch | None] = {}

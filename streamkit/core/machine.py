@@ -8,8 +8,8 @@ import anyio.lowlevel
 import anyio.to_thread
 
 from streamkit.core.events import DELTAS, Event, Finish, FinishReason, Start, Usage
+from streamkit.core.push import PushStage, Row, Several
 from streamkit.core.request import Request
-from streamkit.core.steps import Several, Step, Stepped
 
 _FRAMING = frozenset({Start, Finish, Usage})
 _SLICE = 4096
@@ -32,7 +32,7 @@ class Machine(Protocol):
         """Whatever is still held. `reason` is None if the stream ended without a `Finish`."""
 
 
-def per_choice(events: AsyncIterator[Event], make: Callable[[Request], Machine | None]) -> Stepped[Event]:
+def per_choice(events: AsyncIterator[Event], make: Callable[[Request], Machine | None]) -> Row[Event]:
     """Give each choice the machine that `make` builds from its request; None leaves it alone.
 
     Held output is flushed before the choice's `Finish`, and dropped on an error or cancellation.
@@ -41,7 +41,7 @@ def per_choice(events: AsyncIterator[Event], make: Callable[[Request], Machine |
     return _PerChoice(make).over(events)
 
 
-class _PerChoice(Step[Event, Event]):
+class _PerChoice(PushStage[Event, Event]):
     __slots__ = ("_machines", "_make")
 
     def __init__(self, make: Callable[[Request], Machine | None]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_origin
 import anyio
 from aiostream.core import Stream
 
-from streamkit.core.steps import Stepped, iterate
+from streamkit.core.push import Row, iterate
 from streamkit.core.tracing import Watched, current_span
 
 In = TypeVar("In", contravariant=True)
@@ -52,12 +52,11 @@ class Operator(Generic[In, Out]):
         opened = AsyncExitStack()
         try:
             items = _closed_by(opened, _as_iterable(source))
+            items = aiter(items)  # The caller may read a `Row` too, so ours must not be joined to it.
             if (parent := current_span.get()) is None or not parent.trace.active:
                 for stage in self.stages:
                     output = stage.function(items)
-                    items = _closed_by(
-                        opened, output.joined_to(items) if isinstance(output, Stepped) else output
-                    )
+                    items = _closed_by(opened, output.joined_to(items) if isinstance(output, Row) else output)
             else:
                 spans = parent.open_run([stage.name for stage in self.stages])
                 for stage, span in zip(self.stages, spans, strict=True):
@@ -148,7 +147,7 @@ def _closed_by(stack: AsyncExitStack, iterable: AsyncIterable[A]) -> AsyncIterat
     """Each stage is closed on its own: a generator that never started cannot close its source."""
     if isinstance(iterable, Stream):
         iterable = _inside_context(iterable)
-    iterator = iterable if isinstance(iterable, Stepped) else aiter(iterable)
+    iterator = iterable if isinstance(iterable, Row) else aiter(iterable)
     if close := getattr(iterator, "aclose", None):
         stack.push_async_callback(close)
     return iterator

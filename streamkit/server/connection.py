@@ -1,10 +1,11 @@
 """Writes one reply to one client."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
 
+import anyio
 from aiohttp import HttpVersion11, web
 
 from streamkit.protocols.framing import json_line
@@ -43,8 +44,7 @@ class Connection:
         self._content_type = content_type
         timer = asyncio.create_task(self._watch(keep_alive))
         try:
-            # In a task of its own, so that a token does not resume every caller as well.
-            await asyncio.create_task(self._copy(frames))
+            await _in_own_task(self._copy(frames))
         finally:
             timer.cancel()
         return await self.end_stream()
@@ -55,7 +55,7 @@ class Connection:
         return stream
 
     async def _copy(self, frames: Frames) -> None:
-        outbox, transport = self._outbox, None
+        outbox, transport, posted = self._outbox, None, 0
         try:
             async with frames as opened:
                 async for frame in opened:
@@ -65,6 +65,7 @@ class Connection:
                         and not (transport.get_write_buffer_size() or transport.is_closing())
                     ):
                         outbox.post(transport, frame)
+                        posted += len(frame)
                     else:  # aiohttp sends the headers, waits for a slow client, and reports a lost one.
                         outbox.flush()
                         stream = self.stream or await self._commit()
@@ -74,6 +75,7 @@ class Connection:
                     del frame  # While it is still in the CPU's caches.
         finally:
             outbox.flush()
+            self._http.writer.output_size += posted  # For an access log.
 
     async def _commit(self) -> web.StreamResponse:
         unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
@@ -111,6 +113,18 @@ class Connection:
     def _drop(self) -> None:
         if self._http.transport is not None:
             self._http.transport.abort()
+
+
+async def _in_own_task(work: Coroutine[Any, Any, None]) -> None:
+    """So that a token does not resume every caller as well."""
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.shield(task)
+    except asyncio.CancelledError:
+        task.cancel()  # Only once: anyio's scopes would repeat it, and break off the stages' clean-up.
+        with anyio.CancelScope(shield=True):
+            await task
+        raise
 
 
 def _is_plainly_chunked(stream: web.StreamResponse) -> bool:

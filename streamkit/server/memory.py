@@ -16,7 +16,10 @@ async def release_when_idle(is_idle: Callable[[], bool]) -> None:
         await asyncio.sleep(_SECONDS)
         if is_idle():
             gc.collect()  # Requests that were cut off leave cycles.
-            # The interpreter's cache of method names pins a megabyte for each stale one.
-            getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
+            # Each stale name in the interpreter's cache of methods can pin a megabyte.
+            if sys.version_info >= (3, 13):
+                sys._clear_internal_caches()
+            else:
+                sys._clear_type_cache()
             if trim:
                 trim(0)

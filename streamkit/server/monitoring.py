@@ -16,8 +16,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from streamkit.core.backend import Monitored
 from streamkit.core.embeddings import Embeddings
 from streamkit.core.events import CallStart, Event, Start, Usage
+from streamkit.core.push import PushStage
 from streamkit.core.request import new_id
-from streamkit.core.steps import Step
 from streamkit.models.model import Model
 
 log = logging.getLogger("streamkit.server")
@@ -39,7 +39,7 @@ http_log.addFilter(_without_what_was_sent)
 
 
 @dataclass(eq=False)
-class Visit(Step[Any, Any]):
+class Visit(PushStage[Any, Any]):
     """What is known of one request. It holds no text from the client, and learns from what flows past."""
 
     endpoint: str

@@ -3,6 +3,7 @@ import gzip
 import json
 import sys
 
+import anyio
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
@@ -173,3 +174,29 @@ async def test_a_long_reply_is_written_in_pieces(serve_models, http):
     reply = await http.post(url + "/v1/completions", json={"prompt": prompts})
     assert reply.content_length is None
     assert [choice["text"] for choice in (await reply.json())["choices"]] == prompts
+
+
+async def test_a_deadline_of_the_mounting_application_lets_the_backend_clean_up():
+    model, cleaned = scripted_model(), asyncio.Event()
+
+    async def generate(request):
+        try:
+            yield Start(request)
+            await asyncio.sleep(600)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await asyncio.sleep(0.02)
+                cleaned.set()
+
+    @web.middleware
+    async def deadline(request, handler):
+        with anyio.move_on_after(0.2):
+            return await handler(request)
+        request.transport.abort()
+        return web.Response()
+
+    model.backend.generate = generate
+    app = create_app([model])
+    app.middlewares.append(deadline)
+    async with TestClient(TestServer(app)) as client, client.post(CHAT, json=STREAMED):
+        await eventually(cleaned.is_set)

@@ -60,7 +60,7 @@ async def test_stages_that_share_a_generator_act_as_they_do_apart(pieces, asked,
     assert await outcome(stages, events) == await outcome(separated, events)
 
 
-async def test_a_row_of_steps_is_one_generator():
+async def test_a_row_of_push_stages_is_one_generator():
     depths = []
 
     async def source():
@@ -81,3 +81,16 @@ async def test_a_stage_may_read_some_events_before_it_hands_over():
 
     events = await (op.sentences() | late | op.stop_at("c")).collect(synthetic("Yes. No", " c"))
     assert [event.text for event in events if isinstance(event, Text)] == ["Yes. ", "No "]
+
+
+async def test_a_stage_may_run_an_inner_pipeline_on_the_rest_of_its_input():
+    @operator
+    async def late(events):
+        yield await anext(events)
+        yield await anext(events)
+        async with op.fix_finish_reason().stream(events) as rest:
+            async for event in rest:
+                yield event
+
+    answer = await (op.sentences() | late | op.fold()).result(synthetic("One. Two. Three. Four."))
+    assert answer.text == "One. Two. Three. Four."
