@@ -88,7 +88,7 @@ async def iterate(items: Iterable[Out]) -> AsyncGenerator[Out, None]:
 
 async def _through(source: AsyncIterator[Any], stages: _Stages, *, last: bool) -> AsyncGenerator[Any, None]:
     """`last` says that the stages get nothing after this source."""
-    busy: list[PushStage[Any, Any]] | None = None  # Those that need deltas, while that is known.
+    busy: _Stages | None = None  # Those that need deltas, while that is known.
     async for item in source:
         is_delta = type(item) in DELTAS
         if not is_delta:
@@ -109,7 +109,7 @@ async def _through(source: AsyncIterator[Any], stages: _Stages, *, last: bool) -
         else:
             yield item
         if is_delta and busy is None:
-            busy = [stage for stage in stages if not stage.is_idle()]
+            busy = tuple(stage for stage in stages if not stage.is_idle())
         del item  # While it is still in the CPU's caches.
     for position, stage in enumerate(stages if last else (), 1):
         if (held := stage.flush()).items:
