@@ -34,7 +34,7 @@ class _Checker(PushStage[Event, Event]):
             request = event.request
             if request.output or request.tool_choice.forced or any(tool.strict for tool in request.tools):
                 self._answers[event.choice] = _Answer(request)
-        elif self._answers and (answer := self._answers.get(event.choice)):
+        elif answer := self._answers.get(event.choice):
             if type(event) is not Finish:
                 answer.note(event)
             elif event.reason in NATURAL_ENDS:

@@ -63,8 +63,7 @@ async def _guard(
             if isinstance(event, Finish):
                 finished.add(event.choice)
                 if blocked and finished >= starts.keys():
-                    spent = [start.spent() for start in starts.values()]
-                    yield spent[0] if len(spent) == 1 else Usage.of_group(spent)
+                    yield Usage.so_far(starts.values())
                     return
 
 

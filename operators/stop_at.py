@@ -1,6 +1,6 @@
 """Ends a choice at its first stop string."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from itertools import accumulate
 
 from streamkit.core.events import (
@@ -34,7 +34,7 @@ class _Stopper(PushStage[Event, Event]):
         self._always = always
         self._watches: dict[int, _Watch | None] = {}
         self._running: set[int] = set()
-        self._meters: list[Callable[[], Usage]] = []
+        self._starts: list[Start] = []
         self._done = False
 
     def feed(self, event: Event) -> Event | Several[Event]:
@@ -54,8 +54,8 @@ class _Stopper(PushStage[Event, Event]):
             return each(outputs)
         self._running.discard(choice)
         if not self._running:
-            self._done, spent = True, [meter() for meter in self._meters]
-            outputs.append(spent[0] if len(spent) == 1 else Usage.of_group(spent))
+            self._done = True
+            outputs.append(Usage.so_far(self._starts))
         return Several(outputs)
 
     def flush(self) -> Several[Event]:
@@ -73,7 +73,7 @@ class _Stopper(PushStage[Event, Event]):
         if isinstance(first, Start):
             request = first.request
             stops = [] if request.output or request.tool_choice.forced else [*request.stop, *stops]
-            self._meters.append(first.spent)
+            self._starts.append(first)
         self._watches[first.choice] = _Watch(stops, first.choice) if stops else None
         self._running.add(first.choice)
 

@@ -49,6 +49,12 @@ class Usage(Event, frozen=True):
         )
 
     @staticmethod
+    def so_far(starts: Iterable["Start"]) -> "Usage":
+        """What these choices have spent, for a stage that ends their stream early."""
+        spent = [start.spent() for start in starts]
+        return spent[0] if len(spent) == 1 else Usage.of_group(spent)
+
+    @staticmethod
     def total(usages: Iterable["Usage"]) -> "Usage":
         """What requests with different prompts spent together."""
         return Usage.of_group(usage.replace(shared_prompt=False) for usage in usages)

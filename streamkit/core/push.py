@@ -102,7 +102,7 @@ async def _through(source: AsyncIterator[Any], stages: _Stages, *, last: bool) -
                 async with _passed_on(item, later, last=stage.is_done()) as outputs:
                     async for output in outputs:
                         yield output
-                if any(each.is_done() for each in stages):
+                if any(other.is_done() for other in stages):
                     return
                 busy = None
             break

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable
 from itertools import groupby
 from typing import Generic, NamedTuple, TypeVar
 
-from streamkit.core.events import CUT_SHORT, CallArguments, Event, FinishReason, Reasoning, Text
+from streamkit.core.events import CUT_SHORT, DELTAS, Event, FinishReason, Reasoning, Text
 from streamkit.core.markers import Markers
 from streamkit.dialects.machines.phrases import SPACE, Phrases
 
@@ -211,7 +211,7 @@ def _joined(events: list[Event]) -> list[Event]:
     joined: list[Event] = []
     for kind, group in groupby(events, type):
         run = list(group)
-        if len(run) > 1 and kind in (Text, Reasoning, CallArguments):
+        if len(run) > 1 and kind in DELTAS:
             run = [run[0].replace(text="".join([event.text for event in run]))]  # type: ignore[attr-defined]
         joined += run
     return joined
