@@ -42,17 +42,23 @@ def per_choice(events: AsyncIterator[Event], make: Callable[[Request], Machine |
 
 
 class _PerChoice(PushStage[Event, Event]):
-    __slots__ = ("_machines", "_make")
+    __slots__ = ("_choice", "_machine", "_machines", "_make")
 
     def __init__(self, make: Callable[[Request], Machine | None]) -> None:
         self._make = make
         self._machines: dict[int, Machine | None] = defaultdict(lambda: make(Request()))
+        # Those of the latest event, since the table is seldom in the CPU's caches.
+        self._choice: int | None = None
+        self._machine: Machine | None = None
 
     def feed(self, event: Event) -> Event | Several[Event]:
         choice = event.choice
         if type(event) in _FRAMING:
+            self._choice = self._machine = None
             return self._frame(event)
-        if (machine := self._machines[choice]) is None:
+        if choice != self._choice:
+            self._choice, self._machine = choice, self._machines[choice]
+        if (machine := self._machine) is None:
             return event
         if type(event) in DELTAS and len(text := event.text) > _SLICE:  # type: ignore[attr-defined]
             return Several(_in_slices(machine, event, text))

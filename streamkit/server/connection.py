@@ -18,6 +18,8 @@ Frames = AbstractAsyncContextManager[AsyncIterator[bytes]]
 class Connection:
     """Headers wait for the first frame or keep-alive, so that an early error gets a real status."""
 
+    __slots__ = ("__dict__", "_sent")  # The one that every token writes.
+
     def __init__(
         self, http: web.Request, settings: ServerSettings, outbox: Outbox, headers: dict[str, str]
     ) -> None:
@@ -28,7 +30,7 @@ class Connection:
         self._settings = settings
         self._outbox = outbox
         self._content_type = ""
-        self._writes = 0
+        self._sent = 0
 
     async def send_json(self, body: Any, status: int = 200) -> web.StreamResponse:
         response = web.Response(
@@ -55,7 +57,7 @@ class Connection:
         return stream
 
     async def _copy(self, frames: Frames) -> None:
-        outbox, transport, posted = self._outbox, None, 0
+        outbox, transport, written = self._outbox, None, 0
         try:
             async with frames as opened:
                 async for frame in opened:
@@ -65,17 +67,17 @@ class Connection:
                         and not (transport.get_write_buffer_size() or transport.is_closing())
                     ):
                         outbox.post(transport, frame)
-                        posted += len(frame)
                     else:  # aiohttp sends the headers, waits for a slow client, and reports a lost one.
                         outbox.flush()
                         stream = self.stream or await self._commit()
                         await stream.write(frame)
+                        written += len(frame)
                         transport = self._http.transport if _is_plainly_chunked(stream) else None
-                    self._writes += 1
+                    self._sent += len(frame)
                     del frame  # While it is still in the CPU's caches.
         finally:
             outbox.flush()
-            self._http.writer.output_size += posted  # For an access log.
+            self._http.writer.output_size += self._sent - written  # For an access log.
 
     async def _commit(self) -> web.StreamResponse:
         unbuffered = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
@@ -99,11 +101,11 @@ class Connection:
         interval, patience = self._settings.keep_alive, self._settings.client_timeout
         tick, stalled = min(interval or patience, patience), 0.0
         while stalled < patience:
-            writes = self._writes
+            sent = self._sent
             await asyncio.sleep(tick)
             if (transport := self._http.transport) is None:
                 return
-            quiet = writes == self._writes
+            quiet = sent == self._sent
             stalled = stalled + tick if quiet and transport.get_write_buffer_size() else 0
             if quiet and interval and not stalled and (filler := keep_alive()):
                 with suppress(ConnectionError):

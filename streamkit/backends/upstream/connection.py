@@ -19,6 +19,7 @@ from streamkit.protocols.calling.reader import ReplyReader
 # Below the 5 s after which uvicorn and llama-server hang up, since a request is never sent twice.
 KEEP_ALIVE_SECONDS = 4
 LINGER_SECONDS = 1
+_LOOKS = 20  # For silence, in each `idle_timeout`.
 MAX_ERROR_BYTES = 1 << 16
 MAX_REPLY_BYTES = 16 * MAX_EVENT_BYTES
 
@@ -61,17 +62,17 @@ class Connection:
         with self._failures():
             response = await self._send(path, await body_of(reader.request))
             silence = _SilenceWatch(response.content, self._idle_timeout)
-            read, frames, started = response.content.readany, EventStreamReader(), False
+            content, frames, started = response.content, EventStreamReader(), False
             try:
                 while not reader.done:
-                    silence.since = silence.now()
+                    silence.waiting = True
                     try:
-                        data = await read()
+                        data = await content.readany()
                     except (aiohttp.ClientError, TimeoutError):
                         if reader.finish is None:
                             raise
                         break
-                    silence.since = None
+                    silence.waiting = False
                     payloads = frames.feed(data) if data else frames.flush()
                     events = reader.feed(payloads)
                     if not data:
@@ -148,24 +149,24 @@ class _Response(aiohttp.ClientResponse):
 class _SilenceWatch:
     """Fails a read that waits too long. aiohttp's own `sock_read` would set a timer for every token."""
 
-    __slots__ = ("_content", "_loop", "_timeout", "_timer", "now", "since")
+    __slots__ = ("_content", "_loop", "_seen", "_since", "_timeout", "_timer", "waiting")
 
     def __init__(self, content: aiohttp.StreamReader, timeout: float) -> None:
-        self._loop = asyncio.get_running_loop()
-        self.now = self._loop.time
-        self.since: float | None = None
-        """When the current read began. Time that our own reader takes does not count."""
-        self._content, self._timeout = content, timeout
-        self._timer = self._loop.call_later(timeout, self._check)
+        self.waiting = False
+        """Whether a read is under way. Time that our own reader takes does not count."""
+        self._content, self._timeout, self._loop = content, timeout, asyncio.get_running_loop()
+        self._seen: int | None = None
+        self._check()
 
     def cancel(self) -> None:
         self._timer.cancel()
 
     def _check(self) -> None:
-        left = self._timeout if self.since is None else self.since + self._timeout - self.now()
-        if left > 0:
-            self._timer = self._loop.call_later(left, self._check)
-        else:
+        seen = self._content.total_bytes if self.waiting else None
+        if seen is None or seen != self._seen:
+            self._seen, self._since = seen, self._loop.time()
+        self._timer = self._loop.call_later(self._timeout / _LOOKS, self._check)
+        if self._loop.time() - self._since >= self._timeout:
             self._content.set_exception(TimeoutError())
 
 

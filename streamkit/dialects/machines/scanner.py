@@ -19,7 +19,7 @@ Sink = Callable[[str], None]
 HOLD_LIMIT = 4 * 1024 * 1024
 """The most characters that any machine holds back."""
 
-_NOTHING = re.compile("(?!)").fullmatch
+_NOTHING = re.compile("(?!)")
 
 
 def _nowhere(text: str) -> None:
@@ -65,7 +65,7 @@ class Scanner(ABC):
         if type(event) is not Text:
             return [self.other(event)]
         text = event.text
-        if self._passes(text) and text:
+        if self._passes.fullmatch(text) and text:
             self._sink(text)
         else:
             self.text = self.text[self.at :] + text
@@ -178,7 +178,7 @@ class Scanner(ABC):
                 sink(self.take(end - self.at))
             if end < len(self.text) or self.ended:
                 return self.text[end : end + 1]
-            self._passes, self._sink = run.fullmatch, sink
+            self._passes, self._sink = run, sink
             yield
 
     def copy_until(self, markers: Markers, sink: Sink, *, drop_partial: bool = False) -> Reading[str]:
@@ -197,7 +197,7 @@ class Scanner(ABC):
                 self.at = len(text)
                 return ""
             if end == len(text):
-                self._passes, self._sink = markers.harmless.fullmatch, sink
+                self._passes, self._sink = markers.harmless, sink
             yield
 
 

@@ -43,8 +43,8 @@ class ReplyReader(ABC):
         self._events: list[Event] = []
         self._kind: type[Text | Reasoning] = Text
         self._pieces: list[str] = []
-        self._logprobs: list[TokenLogprob] = []
-        self._calls = CallAssembler()
+        self._logprobs: list[TokenLogprob] | None = None
+        self._calls: CallAssembler | None = None
         self._halves = HalfJoiner()
 
     @abstractmethod
@@ -69,7 +69,7 @@ class ReplyReader(ABC):
         self._events.clear()
         if self._logprobs:  # Ahead of their text, in which a stop string may end the stream.
             events.insert(0, Logprobs(tuple(self._logprobs)))
-            self._logprobs = []
+            self._logprobs = None
         return events
 
     def flush(self) -> list[Event]:
@@ -79,7 +79,7 @@ class ReplyReader(ABC):
         if self.finish is None:
             raise BackendError("the upstream ended its stream without a finish reason", status=502)
         cut_off = self.finish.reason not in NATURAL_ENDS
-        return [*self._calls.flush(cut_off=cut_off), self.finish, self.spent()]
+        return [*(self._calls.flush(cut_off=cut_off) if self._calls else ()), self.finish, self.spent()]
 
     @property
     def has_output(self) -> bool:
@@ -100,6 +100,7 @@ class ReplyReader(ABC):
             arguments = "" if arguments is None else msgspec.json.encode(arguments).decode()
         self._end_run()
         self._deltas += 1
+        self._calls = self._calls or CallAssembler()
         for event in self._calls.feed(index, call_id or "", name or "", arguments):
             last = self._events[-1] if self._events else None
             if type(event) is CallArguments and type(last) is CallArguments:
@@ -109,6 +110,7 @@ class ReplyReader(ABC):
 
     def add_logprobs(self, logprobs: ChoiceLogprobs) -> None:
         if self.request.logprobs is not None:
+            self._logprobs = self._logprobs or []
             self._logprobs += logprobs.neutral(self.request.logprobs)
 
     def read_outcome(self, choice: Choice) -> None:
@@ -122,7 +124,7 @@ class ReplyReader(ABC):
 
     def _end_run(self) -> None:
         if pieces := self._pieces:
-            if self._calls.calls:
+            if self._calls is not None:
                 self._events += self._calls.settle()
             self._events.append(self._kind("".join(pieces)))
             self._deltas += len(pieces)

@@ -61,6 +61,8 @@ class ChatCompletions(WireProtocol):
 
 
 class _ChunkEncoder:
+    __slots__ = ("_head", "_reasoning_field", "_usage")
+
     def __init__(self, request: Request, reasoning_field: str) -> None:
         self._reasoning_field = reasoning_field
         self._head = _head(request, "chat.completion.chunk")
