@@ -49,23 +49,23 @@ class Operator(Generic[In, Out]):
         self, source: AsyncIterable[In] | Sequence[In] | In
     ) -> AsyncIterator[AsyncIterator[Out]]:
         """Run on an async iterable, a list, or one item. Leaving the block closes every stage."""
-        opened = AsyncExitStack()
+        opened: list[AsyncIterator[Any]] = []
         try:
-            items = _closed_by(opened, _as_iterable(source))
+            items = _noted_in(opened, _as_iterable(source))
             items = aiter(items)  # The caller may read a `Row` too, so ours must not be joined to it.
             if (parent := current_span.get()) is None or not parent.trace.active:
                 for stage in self.stages:
                     output = stage.function(items)
-                    items = _closed_by(opened, output.joined_to(items) if isinstance(output, Row) else output)
+                    items = _noted_in(opened, output.joined_to(items) if isinstance(output, Row) else output)
             else:
                 spans = parent.open_run([stage.name for stage in self.stages])
                 for stage, span in zip(self.stages, spans, strict=True):
                     output = stage.function(Watched(items, span, "received"))
-                    items = Watched(_closed_by(opened, output), span, "emitted")
+                    items = Watched(_noted_in(opened, output), span, "emitted")
             yield aiter(items)
         finally:
             with anyio.CancelScope(shield=True):
-                await opened.aclose()
+                await _close_all(opened)
 
     async def collect(self, source: AsyncIterable[In] | Sequence[In] | In) -> list[Out]:
         """Run to the end and return all the output."""
@@ -143,11 +143,17 @@ async def _inside_context(stream: Stream[A]) -> AsyncIterator[A]:
             yield item
 
 
-def _closed_by(stack: AsyncExitStack, iterable: AsyncIterable[A]) -> AsyncIterator[A]:
-    """Each stage is closed on its own: a generator that never started cannot close its source."""
+def _noted_in(opened: list[AsyncIterator[Any]], iterable: AsyncIterable[A]) -> AsyncIterator[A]:
     if isinstance(iterable, Stream):
         iterable = _inside_context(iterable)
     iterator = iterable if isinstance(iterable, Row) else aiter(iterable)
-    if close := getattr(iterator, "aclose", None):
-        stack.push_async_callback(close)
+    opened.append(iterator)
     return iterator
+
+
+async def _close_all(opened: list[AsyncIterator[Any]]) -> None:
+    """Each stage is closed on its own: a generator that never started cannot close its source."""
+    async with AsyncExitStack() as stack:  # Made only now, since it would be a sixth of a run's memory.
+        for iterator in opened:
+            if close := getattr(iterator, "aclose", None):
+                stack.push_async_callback(close)
