@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from streamkit.core.dialect import CallDialect
 from streamkit.core.request import Tool
 from streamkit.dialects.machines.scanner import HOLD_LIMIT
 from streamkit.dialects.parser import Parser, parse
@@ -268,3 +269,10 @@ def test_ids_follow_the_templates_rules():
     call = "<|tool_call_begin|>functions.a:11<|tool_call_argument_begin|>{}<|tool_call_end|>"
     calls = parse("<|tool_calls_section_begin|>" + call * 2, "kimi_k2").calls
     assert [call.id for call in calls] == ["functions.a:11", "functions.a:12"]
+
+
+@pytest.mark.parametrize("joint", "_-")
+@pytest.mark.parametrize("name", ["tide", "high_tide", "high-tide", "tide_2", "tide-2"])
+def test_a_name_may_hold_the_character_that_joins_it_to_its_index(name, joint):
+    dialect = CallDialect(call=f"<use>{{name}}{joint}{{index}}:{{arguments}}</use>")
+    assert parsed(f"<use>{name}{joint}12:{{}}</use>", dialect) == ("", "", [(name, "{}")], 1)

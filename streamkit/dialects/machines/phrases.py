@@ -83,7 +83,7 @@ class Phrases(Generic[T]):
                 return "wait"
         for hole, filling, node in self._fillings:
             if match := filling.match(text, at):
-                return "wait" if match.end() == len(text) and not final else (node, hole, at, match.end())
+                return "wait" if match.end() == len(text) and not final else (node, hole, at, match.end(1))
         return None
 
     @cached_property
@@ -92,15 +92,21 @@ class Phrases(Generic[T]):
 
     @cached_property
     def _fillings(self) -> "list[tuple[str, re.Pattern[str], Phrases[T]]]":
-        return [(hole, _filling(hole, node._literals), node) for hole, node in self._holes.items()]
+        return [(hole, node._filling_before(hole), node) for hole, node in self._holes.items()]
+
+    def _filling_before(self, hole: str) -> re.Pattern[str]:
+        """Its group is what fills the hole that leads here."""
+        following, suffix = set(self._literals), ""
+        for joint in following & {"_", "-"}:  # Names hold these too: in `write_file_0` only the last counts.
+            if index := self._literals[joint]._holes.get("index"):
+                following, suffix = following - {joint} | set(index._literals), r"(?:[_-]\d{0,9})?"
+        ends = re.escape("".join(sorted({literal[0] for literal in following if not literal[0].isalnum()})))
+        never = r"\n<>" if hole == "key" else r"""\s<>\[\](){}"'`=,;|"""
+        letter = f"[^{never}{ends}]"
+        word = f"{letter}{{1,{WORD_LIMIT}}}"
+        return re.compile(f"(?!/)({word}?){suffix}(?!{letter})" if suffix else f"(?!/)({word})")
 
 
 def any_of(*spellings: str) -> Phrases[str]:
     """Phrases that mean themselves."""
     return Phrases((spelling, spelling) for spelling in spellings)
-
-
-def _filling(hole: str, following: Iterable[str]) -> re.Pattern[str]:
-    ends = re.escape("".join(sorted({literal[0] for literal in following if not literal[0].isalnum()})))
-    never = r"\n<>" if hole == "key" else r"""\s<>\[\](){}"'`=,;|"""
-    return re.compile(rf"(?!/)[^{never}{ends}]{{1,{WORD_LIMIT}}}")
