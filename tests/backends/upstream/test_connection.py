@@ -128,6 +128,11 @@ async def test_silence_times_out(upstream, before):
     assert caught.value.status == 504
 
 
+async def test_a_trickle_is_not_silence(upstream):
+    upstream.script = [*[delta(content="a"), lambda: asyncio.sleep(0.03)] * 15, delta("stop")]
+    assert (await ask(await upstream.open(idle_timeout=0.3), HI)).text == "a" * 15
+
+
 async def test_a_slow_reader_is_not_silence(upstream):
     resumed = asyncio.Event()
     upstream.script = [delta(content="a"), resumed.wait, delta("stop", content="b")]
