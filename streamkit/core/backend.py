@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator
 from typing import Protocol, runtime_checkable
 
+from streamkit.core.dialect import Dialect
 from streamkit.core.events import Event
 from streamkit.core.request import Prompt, Request
 from streamkit.core.value import Value
@@ -45,6 +46,12 @@ class Tokenizer(Protocol):
         """The ids that `generate` would evaluate."""
 
     async def detokenize(self, token_ids: list[int]) -> str: ...
+
+
+@runtime_checkable
+class Warmable(Protocol):
+    def warm_up(self, dialect: Dialect) -> None:
+        """Do now what the first request in this dialect would hold up all others for. It blocks."""
 
 
 @runtime_checkable

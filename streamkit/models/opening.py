@@ -10,7 +10,7 @@ import anyio.to_thread
 from pydantic import ValidationError
 
 from streamkit.backends.settings import BUILT_IN_BACKENDS, BackendSettings, ModelSettings
-from streamkit.core.backend import Backend
+from streamkit.core.backend import Backend, Warmable
 from streamkit.core.errors import ConfigError
 from streamkit.core.lookup import explain, look_up_class
 from streamkit.models.model import Model
@@ -65,4 +65,6 @@ def _assemble(backend: Backend, settings: ModelSettings) -> Model:
     detected = prompter is not None and settings.tool_parser == "auto" and backend.profile.takes_prompt
     if unintelligible := detected and dialect.calls is None:
         logger.warning("model %r: %s. Until then only forced calls work.", settings.name, UNINTELLIGIBLE)
+    if isinstance(backend, Warmable):
+        backend.warm_up(dialect)
     return Model(settings.name, backend, dialect, prompter, unintelligible)

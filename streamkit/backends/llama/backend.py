@@ -16,6 +16,7 @@ from streamkit.backends.llama.sequence import Sequence
 from streamkit.backends.llama.vocabulary import Vocabulary
 from streamkit.backends.llama.worker import Mailbox, Worker
 from streamkit.core.backend import Profile
+from streamkit.core.dialect import Dialect
 from streamkit.core.embeddings import TextTooLongError, Vectors
 from streamkit.core.errors import BackendError, ContextLengthError, OverloadedError, RequestError
 from streamkit.core.events import Event, Finish, Logprobs, Start, Text
@@ -50,8 +51,10 @@ class LlamaBackend:
         self._tokenizing = ThreadPoolExecutor(1, "streamkit-tokenize")
         self._compiling = ThreadPoolExecutor(2, "streamkit-compile")
         self._grammars = Grammars(vocabulary.pointer, sorted(vocabulary.end_tokens))
-        if profile.generates:
-            self._grammars.prepare()
+
+    def warm_up(self, dialect: Dialect) -> None:
+        if self.profile.generates:
+            self._compiling.submit(self._grammars.prepare, dialect).result()  # So that `close` waits for it.
 
     def close(self) -> None:
         """Returns once no thread is using the model."""

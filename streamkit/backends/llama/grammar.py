@@ -26,6 +26,7 @@ from streamkit.core.constraint import (
     Repeat,
     Series,
 )
+from streamkit.core.dialect import Dialect
 from streamkit.core.errors import RequestError
 from streamkit.core.value import JsonObject
 from streamkit.dialects.known.calls import CALLS
@@ -35,8 +36,6 @@ _CACHED_GRAMMARS = 64
 _CACHED_TOKENIZERS = 8
 _MAX_MESSAGE = 500
 _SIGNS = {"pattern": "regex", "$ref": "Resource|Pointer|Anchor|reference"}
-_KNOWN_MARKERS = msgspec.json.encode([CALLS, REASONING]).decode()
-"""Each set of markers needs a tokenizer. Counting these always lets one serve nearly every pattern."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +49,16 @@ class Grammars:
 
     def __init__(self, vocab: llama_cpp.llama_vocab_p, end_tokens: Sequence[int]) -> None:
         self._lock = threading.Lock()
+        self._usual = set(_strings([CALLS, REASONING]))
+        """Each set of markers needs a tokenizer. Counting these always lets one serve most patterns."""
         self._table = functools.cache(lambda: TokenTable(vocab, end_tokens))
         self._tokenizer = functools.lru_cache(_CACHED_TOKENIZERS)(lambda m: self._table().tokenizer(m))
         self._compiled = functools.lru_cache(_CACHED_GRAMMARS)(self._matcher_or_refusal)
 
-    def prepare(self) -> None:
-        """Read the vocabulary now. llguidance holds the GIL meanwhile, so it is best done before serving."""
-        self.matcher(Constraint(Fixed("")))
+    def prepare(self, dialect: Dialect) -> None:
+        """Make the tokenizer now. llguidance holds the GIL meanwhile, so it is best done before serving."""
+        self._usual = {*self._usual, *_strings(dialect)}
+        self._compile(Fixed(""))
 
     def matcher(self, constraint: Constraint) -> llguidance.LLMatcher | None:
         """A fresh matcher, or None for an undemanded constraint that cannot be enforced. It blocks."""
@@ -75,7 +77,7 @@ class Grammars:
             return error.message
 
     def _compile(self, pattern: Pattern) -> llguidance.LLMatcher:
-        fixed = "\0".join({_KNOWN_MARKERS, *_fixed_texts(pattern)})
+        fixed = "\0".join({*self._usual, *_fixed_texts(pattern)})
         with self._lock:
             table = self._table()
             markers = frozenset(text for text in table.controls if text in fixed)
@@ -133,6 +135,15 @@ def _readable(message: str) -> str:
     if "symbols.len()" in message:
         return "its grammar is too large; use fewer tools or smaller schemas"
     return message.partition("<backtrace>")[0].strip()[:_MAX_MESSAGE]
+
+
+def _strings(descriptions: object) -> Iterator[str]:
+    waiting = [msgspec.to_builtins(descriptions)]
+    for part in waiting:
+        if isinstance(part, str):
+            yield part
+        elif isinstance(part, dict | list | tuple):
+            waiting += part.values() if isinstance(part, dict) else part
 
 
 def _fixed_texts(pattern: Pattern) -> Iterator[str]:

@@ -17,8 +17,12 @@ from streamkit import (
     Request,
     RequestError,
     Sampling,
+    Tool,
+    ToolChoice,
     Usage,
+    open_model,
 )
+from streamkit import operators as op
 from streamkit.core.backend import Monitored, Tokenizer
 from streamkit.core.constraint import Constraint
 from tests.backends.llama.driving import (
@@ -203,3 +207,12 @@ asyncio.run(LlamaSettings(name="m", source="m.gguf").open().__aenter__())
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "ConfigError: a local model needs the llama extra" in result.stderr
+
+
+async def test_no_request_waits_for_a_tokenizer_of_the_models_own_markers(tmp_path, monkeypatch):
+    spelling = {"call": "<turn>{name}:{arguments}"}
+    async with open_model(write_model(tmp_path), tool_parser=spelling, context_length=2048) as model:
+        monkeypatch.delattr("llguidance.LLTokenizer")  # Making one would stall the event loop.
+        pipeline = op.preprocess(model) | op.guided_decoding() | op.generate(model) | op.fold()
+        request = Request.user("a", tools=(Tool("f"),), tool_choice=ToolChoice("required"), max_tokens=6)
+        assert (await pipeline.result(request)).text.lstrip().startswith("<turn>f:")
