@@ -271,8 +271,9 @@ def test_ids_follow_the_templates_rules():
     assert [call.id for call in calls] == ["functions.a:11", "functions.a:12"]
 
 
-@pytest.mark.parametrize("joint", "_-")
-@pytest.mark.parametrize("name", ["tide", "high_tide", "high-tide", "tide_2", "tide-2"])
-def test_a_name_may_hold_the_character_that_joins_it_to_its_index(name, joint):
-    dialect = CallDialect(call=f"<use>{{name}}{joint}{{index}}:{{arguments}}</use>")
-    assert parsed(f"<use>{name}{joint}12:{{}}</use>", dialect) == ("", "", [(name, "{}")], 1)
+@pytest.mark.parametrize("suffix", ["_{index}:", "-{index}_", "__{index}.", ".{index}", "_call_{index} "])
+@pytest.mark.parametrize("name", ["tide", "high_tide", "high-tide", "sea.tide", "tide_2", "mcp__x__1"])
+def test_a_name_may_hold_the_characters_that_join_it_to_its_index(name, suffix):
+    dialect = CallDialect(call=f"<use>{{name}}{suffix}{{arguments}}</use>")
+    text = f"<use>{name}{suffix.format(index=12)}{{}}</use>"
+    assert parsed(text, dialect) == ("", "", [(name, "{}")], 1)

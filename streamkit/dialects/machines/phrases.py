@@ -1,6 +1,7 @@
 """Recognises spellings with holes, whatever whitespace lies between their tags."""
 
 import re
+import string
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Generic, Literal, TypeVar
@@ -13,6 +14,7 @@ WORD_LIMIT = 256
 """The longest name or key."""
 SPACE = re.compile(r"\s{0,1024}")
 
+_IN_NAMES = frozenset(string.ascii_letters + "_-.")
 _TAG = re.compile(r'[^\w"{}].{2}')
 _JOINTS = re.compile(
     r"""\s+
@@ -96,15 +98,17 @@ class Phrases(Generic[T]):
 
     def _filling_before(self, hole: str) -> re.Pattern[str]:
         """Its group is what fills the hole that leads here."""
-        following, suffix = set(self._literals), ""
-        for joint in following & {"_", "-"}:  # Names hold these too: in `write_file_0` only the last counts.
-            if index := self._literals[joint]._holes.get("index"):
-                following, suffix = following - {joint} | set(index._literals), r"(?:[_-]\d{0,9})?"
-        ends = re.escape("".join(sorted({literal[0] for literal in following if not literal[0].isalnum()})))
+        ends, joints = {literal[0] for literal in self._literals}, []
+        for literal, node in self._literals.items():
+            if _IN_NAMES.issuperset(literal) and (index := node._holes.get("index")):
+                joints.append(re.escape(literal))
+                ends = ends - {literal[0]} | {after[0] for after in index._literals} - _IN_NAMES
         never = r"\n<>" if hole == "key" else r"""\s<>\[\](){}"'`=,;|"""
-        letter = f"[^{never}{ends}]"
-        word = f"{letter}{{1,{WORD_LIMIT}}}"
-        return re.compile(f"(?!/)({word}?){suffix}(?!{letter})" if suffix else f"(?!/)({word})")
+        never += re.escape("".join(sorted(end for end in ends if not end.isalnum())))
+        word = f"[^{never}]{{1,{WORD_LIMIT}}}"
+        if joints:  # In `write_file_0`, only the last underscore ends the name.
+            return re.compile(rf"(?!/)({word}(?=(?:{'|'.join(joints)})\d)|{word})(?:{word})?")
+        return re.compile(f"(?!/)({word})")
 
 
 def any_of(*spellings: str) -> Phrases[str]:
