@@ -44,6 +44,14 @@ def choices(size):
     return [], 1, "Go on.", 128 * size // 10
 
 
+def most_messages(size):
+    return [{"role": "user", "content": "Hi."}] * (1638 * size), 1, "Go on.", 1
+
+
+def most_tools(size):
+    return [], 2048 * size // 10, "Go on.", 1
+
+
 def bodies(turns, tool_count, question, n):
     messages = [*turns, {"role": "user", "content": question}]
     names = ["write_file", *(f"tool_{number}" for number in range(1, tool_count))]
@@ -104,7 +112,7 @@ async def rows(bench):
     raw = bench.raw_model(await bench.upstream())
     behind = {"url": f"{(await bench.streamkit(m=raw)).url}/v1", "upstream_model": "m"}
     others = {name: {"backend": name, **behind} for name in ("chat", "responses")}
-    server = await bench.streamkit(completions=raw, **others)
+    server = await bench.streamkit(completions=raw, vllm=raw | {"engine": "vllm"}, **others)
     pipeline = prebuilt(await bench.enter_async_context(open_model(**raw))) | op.fold()
     for work in (conversation, argument, choices):
         ways = [(path, "completions") for path, _ in bodies(*work(1))] + [(CHAT, name) for name in others]
@@ -112,6 +120,15 @@ async def rows(bench):
             label = f"{work.__name__} {path} {backend} {'streamed' if stream else 'whole'}"
             yield label, partial(over_http, bench, server, path, {"model": backend, "stream": stream}, work)
         yield f"{work.__name__} from code", partial(from_code, pipeline, work)
+    forced = {"model": "vllm", "tool_choice": "required"}
+    for work, options in [
+        (conversation, {"model": "chat", "n": 32}),
+        (conversation, {**forced, "n": 32}),
+        (most_messages, {"model": "completions"}),
+        (most_tools, forced),
+    ]:
+        label = " ".join([work.__name__, *(f"{key}={value}" for key, value in options.items())])
+        yield label, partial(over_http, bench, server, CHAT, options, work)
     yield "argument through streamkit parse", on_command_line
 
 
@@ -122,7 +139,7 @@ async def main(only):
             if only in label:
                 small, large = [[await measure(size) for _ in range(3)] for size in (1, 10)]
                 usual, tenfold = (median(cost for cost, _ in runs) * 1000 for runs in (small, large))
-                stall = f"{median(stall for _, stall in large) * 1000:9.0f}" if large[0][1] else ""
+                stall = f"{max(stall for _, stall in large) * 1000:9.0f}" if large[0][1] else ""
                 print(f"{label:58}{usual:8.1f}{tenfold:8.1f}{tenfold / usual:7.1f}{stall}", flush=True)
 
 

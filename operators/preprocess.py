@@ -3,17 +3,13 @@
 from collections.abc import AsyncIterator
 
 import anyio.to_thread
-import msgspec
 
 from streamkit.core.operator import configurable
 from streamkit.core.request import Request
+from streamkit.core.sizes import is_small
 from streamkit.models.checks import check_request
 from streamkit.models.model import Model
 from streamkit.models.preparing import prepare
-
-# Up to these sizes, rendering takes about a millisecond at most, and is not worth a thread.
-_FEW_ITEMS = 16
-_FEW_BYTES = 16_000
 
 
 @configurable
@@ -26,20 +22,7 @@ async def preprocess(requests: AsyncIterator[Request], model: Model) -> AsyncIte
         check_request(request, model)
         if not request.messages:
             yield request
-        elif _is_quick(request, model):
+        elif (model.prompter is None and model.dialect.calls is None) or is_small(request):
             yield prepare(request, model)
         else:
             yield await anyio.to_thread.run_sync(prepare, request, model, abandon_on_cancel=True)
-
-
-def _is_quick(request: Request, model: Model) -> bool:
-    if model.prompter is None and model.dialect.calls is None:
-        return True
-    if len(request.messages) + len(request.tools) > _FEW_ITEMS:
-        return False
-    try:
-        return (
-            len(msgspec.json.encode((request.messages, request.tools, request.template_kwargs))) <= _FEW_BYTES
-        )
-    except (TypeError, ValueError, RecursionError):
-        return False

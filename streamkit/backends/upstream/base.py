@@ -8,11 +8,12 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
+import anyio.to_thread
 import msgspec
 from pydantic import Field, PositiveFloat, field_validator
 
 from streamkit.backends.settings import BackendSettings
-from streamkit.backends.upstream.connection import Connection
+from streamkit.backends.upstream.connection import Connection, as_payload
 from streamkit.backends.upstream.engines import ENGINES, Engine, EngineName
 from streamkit.backends.upstream.vectors import read_vectors
 from streamkit.backends.zero_limit import with_zero_limit
@@ -21,6 +22,7 @@ from streamkit.core.embeddings import Vectors
 from streamkit.core.errors import BackendError, ConfigError, RequestError
 from streamkit.core.events import Event
 from streamkit.core.request import Request
+from streamkit.core.sizes import is_small
 from streamkit.core.value import JsonObject
 from streamkit.protocols.calling.reader import ReplyReader
 
@@ -106,13 +108,18 @@ class Upstream(ABC):
             self.engine = ENGINES["openai"]
         self._unidentified = settings.engine == "auto" or self.engine.needs_limit
         self._identifying = asyncio.Lock()
+        self._writing = anyio.CapacityLimiter(1)  # More threads would only take the GIL from the event loop.
 
     @property
     def profile(self) -> Profile:
         return Profile(sees_images=True, generates=self.settings.generates, embeds=self.settings.embeds)
 
     @abstractmethod
-    async def body(self, request: Request) -> JsonObject: ...
+    def body(self, request: Request) -> JsonObject:
+        """It may run on a thread."""
+
+    async def learn(self, request: Request) -> None:  # noqa: B027
+        """Ask the upstream whatever `body` has to know for this request."""
 
     async def prepare(self) -> None:  # noqa: B027
         """Runs once, when the backend opens."""
@@ -121,12 +128,18 @@ class Upstream(ABC):
         return with_zero_limit(self._generate, request, self.least_tokens)
 
     def _generate(self, request: Request) -> AsyncGenerator[Event, None]:
-        return self.connection.stream(self.path, self._whole_body, self.reader(request))
+        return self.connection.stream(self.path, self._payload, self.reader(request))
 
-    async def _whole_body(self, request: Request) -> JsonObject:
-        body = await self.body(request)
+    async def _payload(self, request: Request) -> bytes:
+        await self.learn(request)
+        if request.group is None and is_small(request):
+            return self._write(request)
+        return await anyio.to_thread.run_sync(self._write, request, limiter=self._writing)
+
+    def _write(self, request: Request) -> bytes:
+        body = self.body(request)
         defaults = {key: value for key, value in self.settings.extra_body.items() if body.get(key) is None}
-        return {**body, **defaults, "model": self.model}
+        return as_payload({**body, **defaults, "model": self.model})
 
     async def embed(self, texts: Sequence[str], *, truncate: bool = False) -> Vectors:
         body = {"model": self.model, "input": list(texts), "encoding_format": "base64"}

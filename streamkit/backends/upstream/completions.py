@@ -49,14 +49,17 @@ class CompletionsUpstream(Upstream):
             async with asyncio.timeout(START_UP_SECONDS):
                 await self.identify()
 
-    async def body(self, request: Request) -> JsonObject:
+    async def learn(self, request: Request) -> None:
         await self.identify()
+        if self._adds_bos is None and self._may_double_bos(request):
+            await self._ask_about_bos()
+
+    def body(self, request: Request) -> JsonObject:
         engine, body = self.engine, request_body(request)
         if request.messages:  # Otherwise the client wrote the whole prompt, and it goes as it is.
             prompt = defused(request, self._template)
-            bos = self._template.bos_token
-            doubled = bos and prompt.startswith(bos) and engine.adds_bos and await self._model_adds_bos()
-            body["prompt"] = prompt.removeprefix(bos) if doubled else prompt
+            doubled = self._may_double_bos(request) and self._adds_bos is not False
+            body["prompt"] = prompt.removeprefix(self._template.bos_token) if doubled else prompt
             body |= engine.keep_markers(request.dialect) | engine.no_bos
         pattern = whole_pattern(request) if engine.enforces_patterns else plain_format(request)
         if pattern is not None:
@@ -64,20 +67,24 @@ class CompletionsUpstream(Upstream):
         body["max_tokens"] = self._limit(request)
         return engine.adapt(body, request)
 
-    async def _model_adds_bos(self) -> bool:
-        """That is up to the model's tokenizer. Where it cannot be asked, it is taken to."""
-        if self._adds_bos is None:
-            # Nothing to tokenize, in llama-server's spelling and in SGLang's.
-            nothing = {"model": self.model, "content": "", "add_special": True, "prompt": ""}
-            try:
-                async with asyncio.timeout(LISTING_SECONDS):
-                    reply = await self.connection.fetch("../tokenize", nothing)
-                self._adds_bos = bool(msgspec.json.decode(reply, type=_Tokenized).tokens)
-            except (RequestError, ValueError):
-                self._adds_bos = True
-            except (BackendError, TimeoutError):
-                return True
-        return self._adds_bos
+    def _may_double_bos(self, request: Request) -> bool:
+        bos, prompt = self._template.bos_token, request.prompt
+        return bool(
+            self.engine.adds_bos and bos and request.messages and prompt and prompt.text.startswith(bos)
+        )
+
+    async def _ask_about_bos(self) -> None:
+        """Whether it adds one is up to the model's tokenizer. Where that cannot be asked, it is taken to."""
+        # Nothing to tokenize, in llama-server's spelling and in SGLang's.
+        nothing = {"model": self.model, "content": "", "add_special": True, "prompt": ""}
+        try:
+            async with asyncio.timeout(LISTING_SECONDS):
+                reply = await self.connection.fetch("../tokenize", nothing)
+            self._adds_bos = bool(msgspec.json.decode(reply, type=_Tokenized).tokens)
+        except (RequestError, ValueError):
+            self._adds_bos = True
+        except (BackendError, TimeoutError):
+            pass  # The next request asks again.
 
     def _read_template(self) -> Profile:
         settings = self.settings

@@ -24,6 +24,13 @@ MAX_ERROR_BYTES = 1 << 16
 MAX_REPLY_BYTES = 16 * MAX_EVENT_BYTES
 
 
+def as_payload(body: JsonObject) -> bytes:
+    try:
+        return msgspec.json.encode(body)
+    except UnicodeEncodeError:
+        raise RequestError("the request holds text that is not valid Unicode") from None
+
+
 class Connection:
     def __init__(
         self, session: aiohttp.ClientSession, url: str, key: str | None, idle_timeout: float
@@ -51,16 +58,17 @@ class Connection:
 
     async def fetch(self, path: str, body: JsonObject | None = None) -> bytes:
         """A whole reply: to a POST if there is a body, else to a GET."""
+        data = None if body is None else as_payload(body)
         with self._failures():
-            async with await self._send(path, body) as response, asyncio.timeout(self._idle_timeout):
+            async with await self._send(path, data) as response, asyncio.timeout(self._idle_timeout):
                 return await _read_up_to(response, MAX_REPLY_BYTES)
 
     async def stream(
-        self, path: str, body_of: Callable[[Request], Awaitable[JsonObject]], reader: ReplyReader
+        self, path: str, payload_of: Callable[[Request], Awaitable[bytes]], reader: ReplyReader
     ) -> AsyncGenerator[Event, None]:
         """The events of one choice. `Start` waits for the first chunk, which may still be a refusal."""
         with self._failures():
-            response = await self._send(path, await body_of(reader.request))
+            response = await self._send(path, await payload_of(reader.request))
             silence = _SilenceWatch(response.content, self._idle_timeout)
             content, frames, started = response.content, EventStreamReader(), False
             try:
@@ -90,11 +98,7 @@ class Connection:
             for event in reader.flush():
                 yield event
 
-    async def _send(self, path: str, body: JsonObject | None) -> aiohttp.ClientResponse:
-        try:
-            data = None if body is None else msgspec.json.encode(body)
-        except UnicodeEncodeError:
-            raise RequestError("the request holds text that is not valid Unicode") from None
+    async def _send(self, path: str, data: bytes | None) -> aiohttp.ClientResponse:
         method, url = "GET" if data is None else "POST", f"{self._base}/{path}{self._query}"
         async with asyncio.timeout(self._idle_timeout):
             # aiohttp warns of large bodies that are not files.

@@ -13,7 +13,7 @@ class ResponsesUpstream(Upstream):
     reader = ResponsesReader
     least_tokens = 16
 
-    async def body(self, request: Request) -> JsonObject:
+    def body(self, request: Request) -> JsonObject:
         return request_body(request, plain_format(request))
 
 

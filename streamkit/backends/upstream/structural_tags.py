@@ -1,6 +1,9 @@
 """Patterns as xgrammar's structural tags, which vLLM and SGLang enforce."""
 
+from collections import deque
 from typing import assert_never
+
+import msgspec
 
 from streamkit.backends.patterns import is_gbnf, schema_of
 from streamkit.core.constraint import (
@@ -19,9 +22,20 @@ from streamkit.core.constraint import (
 from streamkit.core.value import JsonObject
 from streamkit.protocols.calling.options import without_nulls
 
+_recent: deque[tuple[Pattern, msgspec.Raw]] = deque(maxlen=4)
+"""The choices of a request, and the turns of an agent, come with the very same pattern."""
+
 
 def structural_tag(pattern: Pattern) -> JsonObject:
-    return {"type": "structural_tag", "format": _format(pattern)}
+    written = next((raw for known, raw in _recent.copy() if known is pattern), None)
+    if written is None:
+        _recent.append((pattern, written := _written(pattern)))
+    return {"type": "structural_tag", "format": written}
+
+
+def _written(pattern: Pattern) -> msgspec.Raw:
+    """Part by part: a tree of dicts for many tools would hold the GIL for long, to encode or to collect."""
+    return msgspec.Raw(msgspec.json.encode(_format(pattern)))
 
 
 def _format(pattern: Pattern) -> JsonObject:
@@ -41,10 +55,10 @@ def _format(pattern: Pattern) -> JsonObject:
             return {"type": "tag", "begin": "", "content": free, "end": until} if until else free
         case Series(parts):
             return (
-                {"type": "sequence", "elements": list(map(_format, parts))} if parts else _format(Fixed(""))
+                {"type": "sequence", "elements": list(map(_written, parts))} if parts else _format(Fixed(""))
             )
         case OneOf(options):
-            return {"type": "or", "elements": list(map(_format, options))}
+            return {"type": "or", "elements": list(map(_written, options))}
         case Members():
             return _format(pattern.approximated())
         case Repeat(part, least, most):

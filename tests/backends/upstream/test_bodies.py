@@ -158,6 +158,19 @@ async def test_a_forced_call_is_in_the_dialect_where_the_engine_can_enforce_it(u
     assert bare["json_schema"]["properties"] == SCHEMA["properties"]
 
 
+async def test_each_choice_of_a_large_request_gets_its_own_seed_and_the_right_pattern(upstream):
+    upstream.listing["owned_by"] = "vllm"
+    model = await upstream.open("completions", tool_parser="hermes")
+    for name in ("first", "second"):
+        tools = tuple(Tool(f"{name}_{number}") for number in range(20))
+        await ask(
+            model, HI.replace(tools=tools, tool_choice=ToolChoice("required"), n=3, sampling=Sampling(seed=1))
+        )
+        bodies = upstream.bodies[-3:]
+        assert len({body["seed"] for body in bodies}) == 3
+        assert all(f"{name}_19" in json.dumps(body["response_format"]) for body in bodies)
+
+
 async def test_an_engine_that_starts_late_is_still_recognised(upstream):
     listing, upstream.listing = upstream.listing, None
     model = await upstream.open("completions")

@@ -1,0 +1,22 @@
+"""Tells the requests that are not worth a thread from those that would hold up the event loop."""
+
+import msgspec
+
+from streamkit.core.request import Request
+
+_FEW_ITEMS = 16
+_FEW_BYTES = 16_000
+
+
+def is_small(request: Request) -> bool:
+    """Whether writing it out, as a prompt or as JSON, takes about a millisecond at most."""
+    if len(request.messages) + len(request.tools) > _FEW_ITEMS:
+        return False
+    options = request.template_kwargs, request.output, request.sampling, request.origin.unknown_fields
+    try:
+        return (
+            len(msgspec.json.encode((request.prompt or request.messages, request.tools, options)))
+            <= _FEW_BYTES
+        )
+    except (TypeError, ValueError, RecursionError):
+        return False
