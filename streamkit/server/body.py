@@ -2,6 +2,8 @@
 
 import asyncio
 import codecs
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -13,6 +15,9 @@ from streamkit.protocols.surrogates import without_halves
 from streamkit.server.settings import ServerSettings
 
 MAX_DEPTH = 128
+_MOST_PARTS = (("objects and arrays", b"{[", 100_000), ("keys", b":", 300_000), ("values", b",", 1_100_000))
+"""By the signs that they are counted by. Making more of them would hold the GIL for too long."""
+_PIECE = 1 << 18
 
 
 async def read_bytes(http: web.Request, settings: ServerSettings) -> bytes:
@@ -33,6 +38,7 @@ async def read_bytes(http: web.Request, settings: ServerSettings) -> bytes:
 
 
 def parse_json(data: bytes) -> JsonObject:
+    _check_parts(data)
     too_deep = RequestError(f"the body is nested deeper than the limit of {MAX_DEPTH} levels")
     try:
         body = _decode(data.removeprefix(codecs.BOM_UTF8))
@@ -48,6 +54,26 @@ def parse_json(data: bytes) -> JsonObject:
         if not (level := [value for value in values if type(value) in (dict, list)]):
             return body
     raise too_deep
+
+
+def _check_parts(data: bytes) -> None:
+    if len(data) <= min(most for _, _, most in _MOST_PARTS):
+        return
+    counts: Counter[str] = Counter()
+    for piece in _outside_strings(data):
+        for name, signs, most in _MOST_PARTS:
+            counts[name] += sum(map(piece.count, signs))
+            if counts[name] > most:
+                raise RequestError(f"the body has more {name} than the limit of {most}", status=413)
+
+
+def _outside_strings(data: bytes) -> Iterator[bytes]:
+    in_string, escaping = False, False
+    for start in range(0, len(data), _PIECE):
+        piece = data[start + escaping : start + _PIECE].replace(b"\\\\", b"")
+        parts = piece.replace(b'\\"', b"").split(b'"')
+        yield b"".join(parts[in_string::2])
+        in_string, escaping = in_string ^ (len(parts) % 2 == 0), piece.endswith(b"\\")
 
 
 def _decode(data: bytes) -> Any:
