@@ -1,6 +1,7 @@
 """Writes one reply to one client."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
@@ -13,6 +14,7 @@ from streamkit.server.outbox import Outbox
 from streamkit.server.settings import ServerSettings
 
 Frames = AbstractAsyncContextManager[AsyncIterator[bytes]]
+_MOST_UNSENT_BYTES = 1 << 17
 
 
 class Connection:
@@ -44,6 +46,7 @@ class Connection:
         self, frames: Frames, content_type: str, keep_alive: Callable[[], bytes]
     ) -> web.StreamResponse:
         self._content_type = content_type
+        _limit_unsent(self._http.transport)
         timer = asyncio.create_task(self._watch(keep_alive))
         try:
             await _in_own_task(self._copy(frames))
@@ -99,15 +102,17 @@ class Connection:
     async def _watch(self, keep_alive: Callable[[], bytes]) -> None:
         """The connection's one timer: it fills silences, and drops a client that stops reading."""
         interval, patience = self._settings.keep_alive, self._settings.client_timeout
-        tick, stalled = min(interval or patience, patience), 0.0
+        tick, silent, stalled, unread = min(interval / 2 or patience, patience), 0.0, 0.0, 0
         while stalled < patience:
             sent = self._sent
             await asyncio.sleep(tick)
             if (transport := self._http.transport) is None:
                 return
-            quiet = sent == self._sent
-            stalled = stalled + tick if quiet and transport.get_write_buffer_size() else 0
-            if quiet and interval and not stalled and (filler := keep_alive()):
+            quiet, was_unread, unread = sent == self._sent, unread, transport.get_write_buffer_size()
+            stalled = stalled + tick if quiet and unread >= was_unread and unread else 0
+            silent = silent + tick if quiet else tick  # At most: the frame may have left as the tick began.
+            if interval and silent >= interval and not unread and (filler := keep_alive()):
+                silent = 0
                 with suppress(ConnectionError):
                     await (self.stream or await self._commit()).write(filler)
         self._drop()
@@ -127,6 +132,13 @@ async def _in_own_task(work: Coroutine[Any, Any, None]) -> None:
         with anyio.CancelScope(shield=True):
             await task
         raise
+
+
+def _limit_unsent(transport: asyncio.Transport | None) -> None:
+    """The kernel would take megabytes, and a client that reads them slowly would seem to have stopped."""
+    if transport and hasattr(socket, "TCP_NOTSENT_LOWAT") and (ours := transport.get_extra_info("socket")):
+        with suppress(OSError):  # A Unix socket.
+            ours.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MOST_UNSENT_BYTES)
 
 
 def _is_plainly_chunked(stream: web.StreamResponse) -> bool:

@@ -74,6 +74,11 @@ async def test_keep_alives_flow_while_queued(serve_models, http, interval, expec
     assert text.endswith("[DONE]\n\n")
 
 
+async def test_a_keep_alive_comes_within_its_interval_of_the_last_token(serve_models, http):
+    url = await serve_models(scripted_model(["a", 0.7, "b"]), keep_alive=0.4)
+    assert ": keep-alive" in await (await http.post(url + CHAT, json=STREAMED)).text()
+
+
 @pytest.mark.parametrize("body", [WHOLE, STREAMED])
 @pytest.mark.parametrize("script", [[600.0, Start], ["a", 600.0]])
 async def test_a_disconnect_stops_the_work(serve_models, http, body, script):
@@ -101,6 +106,21 @@ async def test_a_client_that_stops_reading_is_dropped(serve_models, http):
         line for line in metrics.splitlines() if line.startswith('streamkit_tokens_total{kind="completion"')
     ]
     assert float(sent.split()[-1]) < 10_000
+
+
+async def test_a_client_that_reads_slowly_is_kept(serve_models):
+    model = scripted_model(["x" * 4000] * 100_000)
+    port = int((await serve_models(model, client_timeout=0.6)).rpartition(":")[2])
+    reader, writer = await asyncio.open_connection("127.0.0.1", port, limit=8192)
+    data = json.dumps(STREAMED)
+    writer.write(
+        f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n{data}".encode()
+    )
+    for _ in range(100):
+        await reader.readexactly(16_000)
+        await asyncio.sleep(0.02)
+    assert model.backend.running == 1
+    writer.close()
 
 
 async def test_a_full_server_says_when_to_retry(serve_models, http):
