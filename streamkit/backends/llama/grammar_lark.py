@@ -30,6 +30,7 @@ from streamkit.core.value import JsonObject
 
 _ANYTHING = "/(?s:.*)/"
 _MOST_SPELLED_OUT = 128
+_MOST_LEXEMES = 1000
 _PARAMETER_BITS = 64
 LIMITS = llguidance.LLParserLimits(max_items_in_row=20_000, step_max_items=500_000, verbose_errors=False)
 
@@ -77,6 +78,8 @@ class LarkWriter:
                 return self._rule(" ".join(units))
             case Choices((only,)) if len(only) <= _MOST_SPELLED_OUT:
                 return self._rule(" ".join(map(_quoted, only)))
+            case Choices(options) if len(options) > _MOST_LEXEMES:
+                return self._rule(self._lexeme(_either(options)))
             case Choices(options):
                 return self._rule(_either(options))
             case Regex(source):

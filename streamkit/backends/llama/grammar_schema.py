@@ -10,11 +10,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamkit.backends.llama.grammar_lark import fault_in
+from streamkit.core.errors import RequestError
 from streamkit.core.schemas import as_dict, as_list, detached, lists_all_keys, rewritten
 from streamkit.core.value import JsonObject
 
 _MOST_CONDITIONS = 5
 """In one object. Each can double the size of its grammar."""
+_MOST_OPTIONAL = 4000
+"""The time for which llguidance holds the GIL grows with their square."""
 _HARMLESS = frozenset({"required", "type", "title", "description", "$comment"})
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _LAYERING = frozenset({"allOf", "if", "dependencies", "dependentSchemas", "contains", "patternProperties"})
@@ -68,7 +71,9 @@ def _restated(node: JsonObject) -> JsonObject:
     elif (keys := _values(names)) and not node.keys() & {"properties", "patternProperties"}:
         node["properties"] = dict.fromkeys(map(str, keys), node.get("additionalProperties", True))
         node["additionalProperties"] = False
-    if _optional_keys(node):
+    if len(optional := _optional_keys(node)) > _MOST_OPTIONAL:
+        raise RequestError(f"an object in a schema may have at most {_MOST_OPTIONAL} optional properties")
+    if optional:
         node.pop("minProperties", None)  # llguidance counts only required keys, and finds too few.
     if node.get("uniqueItems") is True and (values := as_list(as_dict(node.get("items")).get("enum"))):
         node.setdefault("maxItems", len(values))
@@ -93,7 +98,8 @@ def _conditions(node: JsonObject) -> Iterator[JsonObject]:
 
 
 def _optional_keys(node: JsonObject) -> list[str]:
-    return [key for key in as_dict(node.get("properties")) if key not in as_list(node.get("required"))]
+    required = set(map(str, as_list(node.get("required"))))
+    return [key for key in as_dict(node.get("properties")) if key not in required]
 
 
 def _exclusive(branch: Any, branches: list[Any]) -> Any:

@@ -1,6 +1,7 @@
 """One choice being generated: it is given logits, and answers with tokens to evaluate and events to send."""
 
 import codecs
+import re
 from array import array
 from collections import deque
 
@@ -10,12 +11,13 @@ from streamkit.backends.llama.context import Logits
 from streamkit.backends.llama.sampler import Sampler, log_probabilities
 from streamkit.backends.llama.vocabulary import Vocabulary
 from streamkit.backends.llama.worker import Mailbox
-from streamkit.core.errors import BackendError
+from streamkit.core.errors import BackendError, RequestError
 from streamkit.core.events import Event, Finish, FinishReason, Logprobs, Start, Text, TokenLogprob, Usage
 from streamkit.core.request import Request
 
 UNREAD_LIMIT = 256
 """How many events may wait for a reader before its sequence is set aside."""
+_PAST_A_LIMIT = re.compile("Current row has|[Tt]oo many")
 
 
 class Sequence:
@@ -76,7 +78,8 @@ class Sequence:
                 self._follow_grammar(self._matcher)
         except Exception as error:  # One request's options or grammar must not stop the others.
             self._ended = True
-            self._mailbox.fail(BackendError(f"cannot choose the next token: {error}"))
+            fault = BackendError(f"cannot choose the next token: {error}")
+            self._mailbox.fail(error if isinstance(error, RequestError) else fault)
 
     def _choose(self, logits: Logits) -> int:
         if self._matcher is None:
@@ -129,5 +132,8 @@ class Sequence:
 
 
 def _check(matcher: LLMatcher) -> None:
-    if matcher.is_error():
-        raise BackendError(f"the grammar failed: {matcher.get_error()}")
+    if not matcher.is_error():
+        return
+    if _PAST_A_LIMIT.search(message := matcher.get_error()):
+        raise RequestError("the constraint cannot be enforced: it allows too many ways to go on at one place")
+    raise BackendError(f"the grammar failed: {message}")

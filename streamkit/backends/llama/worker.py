@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager, suppress
 from typing import Any, Generic, Protocol, TypeVar
 
-from streamkit.core.errors import BackendError
+from streamkit.core.errors import BackendError, StreamkitError
 
 Item = TypeVar("Item")
 Job = TypeVar("Job", contravariant=True)
@@ -39,7 +39,7 @@ class Mailbox(Generic[Item]):
         self.filled = asyncio.Event()
         self._announce, self._wake = announce, wake
         self._items: deque[Item] = deque()
-        self._error: BackendError | None = None
+        self._error: StreamkitError | None = None
 
     def __len__(self) -> int:
         return len(self._items)
@@ -48,7 +48,7 @@ class Mailbox(Generic[Item]):
         self._items.append(item)
         self._announce(self)
 
-    def fail(self, error: BackendError) -> None:
+    def fail(self, error: StreamkitError) -> None:
         self._error = error
         self._announce(self)
 

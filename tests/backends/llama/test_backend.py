@@ -11,6 +11,7 @@ from streamkit import (
     Choices,
     ConfigError,
     ContextLengthError,
+    Grammar,
     Json,
     Prompt,
     Regex,
@@ -216,3 +217,15 @@ async def test_no_request_waits_for_a_tokenizer_of_the_models_own_markers(tmp_pa
         pipeline = op.preprocess(model) | op.guided_decoding() | op.generate(model) | op.fold()
         request = Request.user("a", tools=(Tool("f"),), tool_choice=ToolChoice("required"), max_tokens=6)
         assert (await pipeline.result(request)).text.lstrip().startswith("<turn>f:")
+
+
+async def test_a_long_list_of_choices_is_enforced(tiny):
+    options = tuple(f"c{number}" for number in range(25_000))
+    found = await answer(tiny, continuing(noise(3), max_tokens=20, constraint=Constraint(Choices(options))))
+    assert found.text in options
+
+
+async def test_a_grammar_past_the_limits_of_llguidance_is_the_requests_fault(tiny):
+    wide = Grammar("start: " + " | ".join(f'"c{number}"' for number in range(25_000)))
+    with pytest.raises(RequestError, match="too many ways"):
+        await answer(tiny, continuing(noise(3), max_tokens=20, constraint=Constraint(wide)))

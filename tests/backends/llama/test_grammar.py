@@ -141,6 +141,7 @@ def test_keywords_that_llguidance_lacks_still_give_valid_output(schema):
         (Json({"$ref": "#/$defs/missing"}), r"'\$ref'"),
         (Json({"type": "integer", "minimum": 2, "maximum": 1}), "minimum"),
         (Json({"type": "strnig"}), "type"),
+        (Json(form(**{f"key{number}": DIGIT for number in range(4001)})), "4000 optional properties"),
         (Regex("(a"), "regex"),
         (Grammar("start: missing"), "missing"),
         (Grammar("just words"), "neither Lark"),
