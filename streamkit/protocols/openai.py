@@ -78,7 +78,7 @@ class GenerationBody(SamplingBody):
     guided_grammar: str | None = None
 
     def request(self, protocol: str, **fields: Any) -> Request:
-        """The shared options, with `fields` on top. The origin's state is this body."""
+        """The shared options, with `fields` on top. The origin's state is the stream's options."""
         stops = [self.stop] if isinstance(self.stop, str) else self.stop
         shared: JsonObject = {
             "model": self.model,
@@ -87,7 +87,7 @@ class GenerationBody(SamplingBody):
             "stop": tuple(filter(None, stops)),
             "sampling": self.sampling(),
             "output": self._output(),
-            "origin": Origin(protocol, self.model_extra or {}, self),
+            "origin": Origin(protocol, self.model_extra or {}, self.stream_options),
         }
         return Request(**shared | fields)
 
@@ -113,8 +113,8 @@ def _schema(schema: JsonObject | str) -> JsonObject:
 
 
 def wants_usage(request: Request) -> bool:
-    body = request.origin.state
-    return isinstance(body, GenerationBody) and body.stream_options.include_usage
+    options = request.origin.state
+    return isinstance(options, StreamOptions) and options.include_usage
 
 
 def write_usage(usage: Usage) -> JsonObject:
