@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import socket
+import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
@@ -23,6 +24,7 @@ from streamkit.server.monitoring import http_log, log
 from streamkit.server.settings import ServerSettings
 
 _BACKLOG = 4096
+_SWITCH_SECONDS = 0.00025
 
 
 async def serve(
@@ -44,6 +46,8 @@ async def serve(
                     opened.append(adapt(await stack.enter_async_context(open_model(model))))
             app = create_app(opened, endpoints, settings)
         gc.freeze()  # Full collections would otherwise walk every module, and stall all streams.
+        # While a thread works on a large request, the loop waits this long for the GIL at each event.
+        sys.setswitchinterval(_SWITCH_SECONDS)
         stack.callback(asyncio.create_task(release_when_idle(lambda: not app[MONITOR].in_progress)).cancel)
         async with _running(app, listener, settings) as runner:
             host = f"[{settings.host}]" if ":" in settings.host else settings.host
