@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
+_HEAD = 32
+"""Only so much of a marker goes into a regex, which takes a microsecond a character to compile."""
+
 
 class Markers:
     """A set of strings. The earliest match wins, then the longest, however the text was cut."""
@@ -11,7 +14,7 @@ class Markers:
     def __init__(self, markers: Iterable[str]) -> None:
         self._markers = sorted(set(filter(None, markers)), key=len, reverse=True)
         self._longest = len(self._markers[0]) if self._markers else 0
-        self._whole = _any_of(self._markers)
+        self._heads = _any_of({marker[:_HEAD] for marker in self._markers})
         self.first_character = _any_of({marker[0] for marker in self._markers})
         """Text in which this finds nothing can be passed on without a `find`."""
 
@@ -30,8 +33,7 @@ class Markers:
         With None for the marker, the text from that position on may yet become one: hold it and
         search it again with the next piece. `final` says that no more text will come.
         """
-        match = self._whole.search(text, start)
-        end = match.start() if match else len(text)
+        end, found = self._first_whole(text, start)
         if not final:
             at = max(start, len(text) - self._longest + 1)
             while candidate := self.first_character.search(text, at, end + 1):
@@ -40,7 +42,16 @@ class Markers:
                 for marker in self._markers:
                     if marker.startswith(rest) and marker != rest:
                         return at - 1, None
-        return end, match[0] if match else None
+        return end, found
+
+    def _first_whole(self, text: str, at: int) -> tuple[int, str | None]:
+        while head := self._heads.search(text, at):
+            at = head.start()
+            for marker in self._markers:
+                if text.startswith(marker, at):
+                    return at, marker
+            at += 1
+        return len(text), None
 
 
 def _any_of(options: Iterable[str]) -> re.Pattern[str]:

@@ -64,3 +64,9 @@ async def test_logprobs_end_with_the_text_however_many_tokens_travel_together(to
         steps += [Logprobs(tuple(TokenLogprob(token.encode(), -1) for token in batch)), "".join(batch)]
     choice = Answer.of(await op.stop_at().collect(synthetic(*steps, stop=[stop]))).choices[0]
     assert [token.token.decode() for token in choice.logprobs] == tokens[:kept]
+
+
+async def test_long_stop_strings_that_begin_alike_are_told_apart():
+    alike = "ab" * 100
+    stream = synthetic(f"{alike}x ab{alike}z!", stop=[f"{alike}y", f"{alike}z"])
+    assert (await (op.stop_at() | op.fold()).result(stream)).text == f"{alike}x ab"
