@@ -42,11 +42,12 @@ def per_choice(events: AsyncIterator[Event], make: Callable[[Request], Machine |
 
 
 class _PerChoice(PushStage[Event, Event]):
-    __slots__ = ("_choice", "_machine", "_machines", "_make")
+    __slots__ = ("_choice", "_machine", "_machines", "_make", "_started")
 
     def __init__(self, make: Callable[[Request], Machine | None]) -> None:
         self._make = make
         self._machines: dict[int, Machine | None] = defaultdict(lambda: make(Request()))
+        self._started = False
         # Those of the latest event, since the table is seldom in the CPU's caches.
         self._choice: int | None = None
         self._machine: Machine | None = None
@@ -63,16 +64,23 @@ class _PerChoice(PushStage[Event, Event]):
         if type(event) in DELTAS and len(text := event.text) > _SLICE:  # type: ignore[attr-defined]
             return Several(_in_slices(machine, event, text))
         outputs = [*machine.feed(event)]
-        if len(outputs) == 1 and type(only := outputs[0]) in DELTAS:
+        if getattr(machine, "passes_all", False):  # From here on, so later deltas need not reach it.
+            outputs += self._held(choice, None)
+            self._machines[choice] = self._machine = None
+        elif len(outputs) == 1 and type(only := outputs[0]) in DELTAS:
             return only if only.choice == choice else only.replace(choice=choice)
         return _several(_of_choice(outputs, choice))
 
     def flush(self) -> Several[Event]:
         return _several([event for choice in list(self._machines) for event in self._held(choice, None)])
 
+    def is_idle(self) -> bool:
+        # Where choices have no `Start`, any delta may open one.
+        return self._started and all(machine is None for machine in self._machines.values())
+
     def _frame(self, event: Event) -> Event | Several[Event]:
         if isinstance(event, Start):
-            self._machines[event.choice] = self._make(event.request)
+            self._started, self._machines[event.choice] = True, self._make(event.request)
         elif isinstance(event, Finish) and (held := self._held(event.choice, event.reason)):
             return _several([*held, event])
         return event

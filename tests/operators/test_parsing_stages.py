@@ -4,8 +4,8 @@ from streamkit import operators as op
 from streamkit.core.answer import Answer
 from streamkit.core.constraint import Json
 from streamkit.core.errors import BackendError, ConfigError
-from streamkit.core.events import CallArguments, CallEnd, CallStart, Finish, Reasoning, Text
-from streamkit.core.request import ToolChoice
+from streamkit.core.events import CallArguments, CallEnd, CallStart, Finish, Reasoning, Start, Text
+from streamkit.core.request import Request, ToolChoice
 from streamkit.testing import check_contract, synthetic
 from tests.dialects.parsing import tool
 
@@ -147,3 +147,15 @@ async def test_a_long_piece_is_read_in_slices():
     events = await BOTH.collect(hermes(text))
     assert sum(isinstance(event, Reasoning) for event in events) > 1
     assert Answer.of(events).choices[0].reasoning == "a" * 10_000
+
+
+@pytest.mark.parametrize("started", [False, True])
+async def test_one_choice_is_still_parsed_after_another_has_left_its_block(started):
+    first = [Text("<think>a</think>"), Text("b"), Text("<think>c")]
+    second = [Text("<think>d", choice=1), Text("</think>e", choice=1)]
+    starts = [Start(Request(), choice=choice) for choice in range(2 * started)]
+    events = await op.parse_reasoning("think").collect([*starts, *first, *second])
+    assert events[len(starts) :] == [
+        *(Reasoning("a"), Text("b"), Text("<think>c")),
+        *(Reasoning("d", choice=1), Text("e", choice=1)),
+    ]

@@ -83,6 +83,7 @@ class ReasoningParser(Scanner):
             dialect = wrapper.meaning
         # Without its opener, which the prompt may have written, only the canonical closer counts.
         markers = frame.in_answer[dialect]
+        self.passes_all = not (dialect.content_close.strip() or frame.ends)
         while marker := (yield from self.copy_until(markers, self.say)):
             if marker == dialect.content_close.strip() and markers is not frame.after_answer:
                 self.at += len(marker)

@@ -36,7 +36,7 @@ class Found(NamedTuple, Generic[T]):
 class Scanner(ABC):
     """A `Machine` for one choice. A subclass writes `read`, and appends its events to `out`."""
 
-    __slots__ = ("__dict__", "_passes", "_sink", "out")  # Those that every token reads.
+    __slots__ = ("__dict__", "_passes", "_sink", "out", "passes_all")  # Those that every token reads.
 
     def __init__(self) -> None:
         self.text = ""
@@ -48,6 +48,8 @@ class Scanner(ABC):
         """The text ended at a limit, and not because the model had finished."""
         self.ran_out = False
         """The text ended while the last `look` could still have matched."""
+        self.passes_all = False
+        """It holds nothing, and would leave whatever follows as it is."""
         self._reading = self.read()
         # While a copy waits with nothing held, most pieces can go to its sink without resuming it.
         self._passes = _NOTHING
