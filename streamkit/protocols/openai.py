@@ -67,7 +67,7 @@ class SamplingBody(Body):
 class GenerationBody(SamplingBody):
     model: str = ""
     stream: bool = False
-    stream_options: StreamOptions = StreamOptions.model_construct()
+    stream_options: StreamOptions | None = None
     n: int = 1
     max_tokens: int | None = None
     stop: str | Items[str] = []

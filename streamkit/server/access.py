@@ -1,5 +1,6 @@
 """Who may call."""
 
+import functools
 import hashlib
 import hmac
 import ipaddress
@@ -63,6 +64,7 @@ class Access:
             raise RequestError("this Host is not allowed: set an API key, or allow_keyless", status=403)
 
 
+@functools.lru_cache(maxsize=16)
 def is_loopback(host: str) -> bool:
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
