@@ -40,9 +40,7 @@ class ReplyReader(ABC):
         self.finish: Finish | None = None
         self.usage: Usage | None = None
         self._deltas = 0
-        self._events: list[Event] = []
         self._kind: type[Text | Reasoning] = Text
-        self._pieces: list[str] = []
         self._logprobs: list[TokenLogprob] | None = None
         self._calls: CallAssembler | None = None
         self._halves = HalfJoiner()
@@ -52,6 +50,9 @@ class ReplyReader(ABC):
         """Take in the data of one event."""
 
     def feed(self, payloads: Iterable[bytes]) -> list[Event]:
+        # Lists that were kept from the last read would have left the CPU's caches.
+        self._events: list[Event] = []
+        self._pieces: list[str] = []
         for data in payloads:
             try:
                 try:
@@ -65,8 +66,8 @@ class ReplyReader(ABC):
             if self.done:
                 break
         self._end_run()
-        events = self._events.copy()
-        self._events.clear()
+        events = self._events
+        del self._events, self._pieces
         if self._logprobs:  # Ahead of their text, in which a stop string may end the stream.
             events.insert(0, Logprobs(tuple(self._logprobs)))
             self._logprobs = None

@@ -48,7 +48,14 @@ class ChatCompletions(WireProtocol):
             }
             for index, choice in enumerate(result.choices)
         ]
-        return {**_head(request, "chat.completion"), "choices": choices, "usage": write_usage(result.usage)}
+        return {
+            "id": _id_of(request),
+            "object": "chat.completion",
+            "created": int(time.time()),
+            "model": request.model,
+            "choices": choices,
+            "usage": write_usage(result.usage),
+        }
 
     def _message(self, choice: Choice) -> JsonObject:
         content = choice.text or (None if choice.calls else "")
@@ -61,14 +68,12 @@ class ChatCompletions(WireProtocol):
 
 
 class _ChunkEncoder:
-    __slots__ = ("_head", "_reasoning_field", "_usage")
+    __slots__ = ("_created", "_id", "_model", "_reasoning_field", "_usage")
 
     def __init__(self, request: Request, reasoning_field: str) -> None:
         self._reasoning_field = reasoning_field
-        self._head = _head(request, "chat.completion.chunk")
-        self._usage: Usage | None = None
-        if wants_usage(request):
-            self._head["usage"], self._usage = None, Usage()
+        self._id, self._created, self._model = _id_of(request), int(time.time()), request.model
+        self._usage = Usage() if wants_usage(request) else None
 
     def feed(self, event: Event) -> Iterable[Frame]:
         delta: JsonObject = {}
@@ -91,21 +96,28 @@ class _ChunkEncoder:
             if type(event) is Usage and self._usage is not None:
                 self._usage = event
             return ()
-        return (Frame({**self._head, "choices": (choice,)}),)
+        return (self._chunk((choice,)),)
 
     def flush(self) -> Iterable[Frame]:
         if self._usage is not None:
-            yield Frame({**self._head, "choices": (), "usage": write_usage(self._usage)})
+            yield self._chunk((), write_usage(self._usage))
         yield DONE
 
+    def _chunk(self, choices: tuple[JsonObject, ...], usage: JsonObject | None = None) -> Frame:
+        chunk: JsonObject = {
+            "id": self._id,
+            "object": "chat.completion.chunk",
+            "created": self._created,
+            "model": self._model,
+            "choices": choices,
+        }
+        if self._usage is not None:
+            chunk["usage"] = usage
+        return Frame(chunk)
 
-def _head(request: Request, kind: str) -> JsonObject:
-    return {
-        "id": f"chatcmpl-{request.id}",
-        "object": kind,
-        "created": int(time.time()),
-        "model": request.model,
-    }
+
+def _id_of(request: Request) -> str:
+    return f"chatcmpl-{request.id}"
 
 
 def _call(id: str, name: str, arguments: str) -> JsonObject:
