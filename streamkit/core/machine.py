@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from contextlib import aclosing
 from typing import Protocol
 
 import anyio.lowlevel
@@ -98,22 +99,20 @@ def _several(events: list[Event]) -> Several[Event]:
     return Several(_when_worked_out(events) if Deferred in map(type, events) else events)
 
 
-async def _worked_out(event: Event) -> list[Event]:
-    if not isinstance(event, Deferred):
-        return [event]
-    return _of_choice(await anyio.to_thread.run_sync(event.work, abandon_on_cancel=True), event.choice)
-
-
 async def _when_worked_out(events: list[Event]) -> AsyncGenerator[Event, None]:
     for event in events:
-        for result in await _worked_out(event):
-            yield result
+        if isinstance(event, Deferred):
+            results = await anyio.to_thread.run_sync(event.work, abandon_on_cancel=True)
+            for result in _of_choice(results, event.choice):
+                yield result
+        else:
+            yield event
 
 
 async def _in_slices(machine: Machine, delta: Event, text: str) -> AsyncGenerator[Event, None]:
     for start in range(0, len(text), _SLICE):
-        piece = delta.replace(text=text[start : start + _SLICE])
-        for event in _of_choice(machine.feed(piece), delta.choice):
-            for result in await _worked_out(event):
-                yield result
+        outputs = machine.feed(delta.replace(text=text[start : start + _SLICE]))
+        async with aclosing(_when_worked_out(_of_choice(outputs, delta.choice))) as events:
+            async for event in events:
+                yield event
         await anyio.lowlevel.checkpoint()
