@@ -31,6 +31,7 @@ from streamkit.core.value import JsonObject
 _ANYTHING = "/(?s:.*)/"
 _MOST_SPELLED_OUT = 128
 _MOST_LEXEMES = 1000
+"""More options share one lexeme, since each of its own would count against `max_items_in_row`."""
 _PARAMETER_BITS = 64
 LIMITS = llguidance.LLParserLimits(max_items_in_row=20_000, step_max_items=500_000, verbose_errors=False)
 
