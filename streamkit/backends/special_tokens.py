@@ -1,7 +1,8 @@
-"""Special tokens, for backends that hand their prompt to another program as text."""
+"""Finds the text that may be special tokens, in dialects, templates and prompts."""
 
 import functools
 import re
+from collections.abc import Iterator
 
 import msgspec
 
@@ -11,19 +12,31 @@ from streamkit.core.request import Prompt, Request
 
 WORD_JOINER = "\u2060"
 
-_TAG = re.compile(r"<[^<>\s{}\\\"']{1,64}>|\[/?[A-Z_]{2,64}\]")
+_TAG = re.compile(r"<[^<>\s{}\\]{1,64}>|\[/?[A-Z_]{2,64}\]")
 _CONTROL_LOOKS = re.compile(r"^\[|[|｜:]|_of_|[be]os\b")
+_JINJA_QUOTES = frozenset("\"'")
+
+
+def strings_in(descriptions: object) -> Iterator[str]:
+    waiting = [msgspec.to_builtins(descriptions)]
+    for part in waiting:
+        if isinstance(part, str):
+            yield part
+        elif isinstance(part, dict | list | tuple):
+            waiting += part.values() if isinstance(part, dict) else part
 
 
 @functools.lru_cache(maxsize=256)
 def markers(description: Dialect | CallDialect | ReasoningDialect | None) -> tuple[str, ...]:
     """The parts of a dialect that may be special tokens."""
-    return tuple(sorted(set(_TAG.findall(msgspec.json.encode(description).decode()))))
+    return tuple(sorted({tag for text in strings_in(description) for tag in _TAG.findall(text)}))
 
 
 def control_tokens_in(template: str) -> set[str]:
     """With no vocabulary at hand, they are told by their looks: `<|user|>`, `[INST]`, `<end_of_turn>`."""
-    return set(filter(_CONTROL_LOOKS.search, _TAG.findall(template)))
+    return {
+        tag for tag in _TAG.findall(template) if _CONTROL_LOOKS.search(tag) and _JINJA_QUOTES.isdisjoint(tag)
+    }
 
 
 def defused(request: Request, profile: Profile) -> str:

@@ -15,6 +15,7 @@ import msgspec
 from streamkit.backends.llama.grammar_lark import LIMITS, LarkWriter, fault_in
 from streamkit.backends.llama.grammar_schema import approximations
 from streamkit.backends.llama.grammar_tokens import TokenTable
+from streamkit.backends.special_tokens import strings_in
 from streamkit.core.constraint import (
     Constraint,
     Fixed,
@@ -49,7 +50,7 @@ class Grammars:
 
     def __init__(self, vocab: llama_cpp.llama_vocab_p, end_tokens: Sequence[int]) -> None:
         self._lock = threading.Lock()
-        self._usual = set(_strings([CALLS, REASONING]))
+        self._usual = set(strings_in([CALLS, REASONING]))
         """Each set of markers needs a tokenizer. Counting these always lets one serve most patterns."""
         self._table = functools.cache(lambda: TokenTable(vocab, end_tokens))
         self._tokenizer = functools.lru_cache(_CACHED_TOKENIZERS)(lambda m: self._table().tokenizer(m))
@@ -57,7 +58,7 @@ class Grammars:
 
     def prepare(self, dialect: Dialect) -> None:
         """Make the tokenizer now. llguidance holds the GIL meanwhile, so it is best done before serving."""
-        self._usual = {*self._usual, *_strings(dialect)}
+        self._usual = {*self._usual, *strings_in(dialect)}
         self._compile(Fixed(""))
 
     def matcher(self, constraint: Constraint) -> llguidance.LLMatcher | None:
@@ -135,15 +136,6 @@ def _readable(message: str) -> str:
     if "symbols.len()" in message:
         return "its grammar is too large; use fewer tools or smaller schemas"
     return message.partition("<backtrace>")[0].strip()[:_MAX_MESSAGE]
-
-
-def _strings(descriptions: object) -> Iterator[str]:
-    waiting = [msgspec.to_builtins(descriptions)]
-    for part in waiting:
-        if isinstance(part, str):
-            yield part
-        elif isinstance(part, dict | list | tuple):
-            waiting += part.values() if isinstance(part, dict) else part
 
 
 def _fixed_texts(pattern: Pattern) -> Iterator[str]:

@@ -126,6 +126,11 @@ async def test_one_bos_visible_markers_and_no_limit_of_16(upstream, owner, bos, 
     assert fields.items() <= body.items()
 
 
+async def test_llama_server_is_told_to_show_a_marker_that_holds_a_quote(upstream):
+    body = await sent(upstream, HI.replace(tools=TOOLS), owner="llamacpp", tool_parser="gemma4")
+    assert '<|"|>' in body["preserved_tokens"]
+
+
 @pytest.mark.parametrize(
     ("engine", "output", "fields"),
     [
