@@ -3,11 +3,12 @@
 import asyncio
 import io
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 
 import aiohttp
 import msgspec
 
+from streamkit.backends.upstream.paced_body import Pacing
 from streamkit.core.errors import BackendError, RequestError, StreamkitError
 from streamkit.core.events import Event, Start
 from streamkit.core.request import Request
@@ -19,7 +20,6 @@ from streamkit.protocols.calling.reader import ReplyReader
 # Below the 5 s after which uvicorn and llama-server hang up, since a request is never sent twice.
 KEEP_ALIVE_SECONDS = 4
 LINGER_SECONDS = 1
-_LOOKS = 20  # For silence, in each `idle_timeout`.
 MAX_ERROR_BYTES = 1 << 16
 MAX_REPLY_BYTES = 16 * MAX_EVENT_BYTES
 
@@ -60,8 +60,8 @@ class Connection:
         """A whole reply: to a POST if there is a body, else to a GET."""
         data = None if body is None else as_payload(body)
         with self._failures():
-            async with await self._send(path, data) as response, asyncio.timeout(self._idle_timeout):
-                return await _read_up_to(response, MAX_REPLY_BYTES)
+            async with await self._send(path, data) as response:
+                return await self._read_up_to(response, MAX_REPLY_BYTES)
 
     async def stream(
         self, path: str, payload_of: Callable[[Request], Awaitable[bytes]], reader: ReplyReader
@@ -69,18 +69,16 @@ class Connection:
         """The events of one choice. `Start` waits for the first chunk, which may still be a refusal."""
         with self._failures():
             response = await self._send(path, await payload_of(reader.request))
-            silence = _SilenceWatch(response.content, self._idle_timeout)
+            pacing = Pacing(response.content, self._idle_timeout)
             content, frames, started = response.content, EventStreamReader(), False
             try:
                 while not reader.done:
-                    silence.waiting = True
                     try:
                         data = await content.readany()
                     except (aiohttp.ClientError, TimeoutError):
                         if reader.finish is None:
                             raise
                         break
-                    silence.waiting = False
                     payloads = frames.feed(data) if data else frames.flush()
                     events = reader.feed(payloads)
                     if not data:
@@ -93,7 +91,7 @@ class Connection:
                         del event
                     del data, payloads, events  # While they are still in the CPU's caches.
             finally:
-                silence.cancel()
+                pacing.close()
                 _let_go(response, finished=reader.done and reader.failure is None)
             for event in reader.flush():
                 yield event
@@ -107,9 +105,16 @@ class Connection:
             if response.status < 300:
                 return response
             async with response:
-                report = (await _read_up_to(response, MAX_ERROR_BYTES)).decode(errors="replace")
+                report = (await self._read_up_to(response, MAX_ERROR_BYTES)).decode(errors="replace")
         wait = response.headers.get("Retry-After", "")
         raise upstream_error(report, response.status, float(wait) if wait.isdecimal() else None)
+
+    async def _read_up_to(self, response: aiohttp.ClientResponse, limit: int) -> bytes:
+        body = bytearray()
+        with closing(Pacing(response.content, self._idle_timeout)):
+            while len(body) < limit and (data := await response.content.readany()):
+                body += data
+        return bytes(body)
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
@@ -150,30 +155,6 @@ class _Response(aiohttp.ClientResponse):
         return self
 
 
-class _SilenceWatch:
-    """Fails a read that waits too long. aiohttp's own `sock_read` would set a timer for every token."""
-
-    __slots__ = ("_content", "_loop", "_seen", "_since", "_timeout", "_timer", "waiting")
-
-    def __init__(self, content: aiohttp.StreamReader, timeout: float) -> None:
-        self.waiting = False
-        """Whether a read is under way. Time that our own reader takes does not count."""
-        self._content, self._timeout, self._loop = content, timeout, asyncio.get_running_loop()
-        self._seen: int | None = None
-        self._check()
-
-    def cancel(self) -> None:
-        self._timer.cancel()
-
-    def _check(self) -> None:
-        seen = self._content.total_bytes if self.waiting else None
-        if seen is None or seen != self._seen:
-            self._seen, self._since = seen, self._loop.time()
-        self._timer = self._loop.call_later(self._timeout / _LOOKS, self._check)
-        if self._loop.time() - self._since >= self._timeout:
-            self._content.set_exception(TimeoutError())
-
-
 def _let_go(response: aiohttp.ClientResponse, *, finished: bool) -> None:
     """Hanging up stops the upstream's work. After a whole answer, the body's end frees the connection."""
     if finished and not response.content.is_eof():
@@ -181,10 +162,3 @@ def _let_go(response: aiohttp.ClientResponse, *, finished: bool) -> None:
         response.content.on_eof(timer.cancel)
     else:
         response.close()
-
-
-async def _read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes:
-    body = bytearray()
-    while len(body) < limit and (data := await response.content.readany()):
-        body += data
-    return bytes(body)
