@@ -20,17 +20,21 @@ _MOST_PARTS = (("objects and arrays", b"{[", 100_000), ("keys", b":", 300_000), 
 _PIECE = 1 << 18
 
 
-async def read_bytes(http: web.Request, settings: ServerSettings) -> bytes:
-    limit = settings.max_body_bytes
+async def read_pieces(http: web.Request, settings: ServerSettings) -> list[bytes]:
+    """Not joined, since megabytes are best copied on a thread."""
+    limit, pieces, size = settings.max_body_bytes, [], 0
     too_large = RequestError(f"the body is larger than the limit of {limit} bytes", status=413)
     if (http.content_length or 0) > limit:
         raise too_large
+    if not http.can_read_body:  # A middleware of the application that mounts us may have read it.
+        return [await http.read()]
     try:
         async with asyncio.timeout(settings.client_timeout):
-            # The clone keeps our limit when we are mounted in an application that has its own.
-            return await http.clone(client_max_size=limit).read()
-    except web.HTTPRequestEntityTooLarge:
-        raise too_large from None
+            while piece := await http.content.readany():
+                if (size := size + len(piece)) > limit:
+                    raise too_large
+                pieces.append(piece)
+        return pieces
     except web.RequestPayloadError:
         raise RequestError("the body does not match its Content-Encoding or framing") from None
     except TimeoutError:

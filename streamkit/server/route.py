@@ -18,7 +18,7 @@ from streamkit.pipelines import Endpoint
 from streamkit.protocols.base import Decoded, Incoming, ModelCard, Reply, unknown_model
 from streamkit.protocols.framing import is_long, json_pieces
 from streamkit.server.access import Access
-from streamkit.server.body import parse_json, read_bytes
+from streamkit.server.body import parse_json, read_pieces
 from streamkit.server.connection import Connection
 from streamkit.server.monitoring import Monitor, Visit, log
 from streamkit.server.outbox import Outbox
@@ -77,14 +77,15 @@ class Route:
         visit.caller = site.access.caller(http)
         if site.monitor.in_progress > site.settings.max_requests:
             raise OverloadedError(f"{site.settings.max_requests} requests are in progress", retry_after=1)
-        data = await read_bytes(http, site.settings) if http.method in ("POST", "PUT") else b"{}"
+        pieces = await read_pieces(http, site.settings) if http.method in ("POST", "PUT") else [b"{}"]
 
         def decode() -> Decoded | Reply:
             return self._protocol.decode(
-                Incoming(parse_json(data), http.headers, http.match_info, site.cards)
+                Incoming(parse_json(b"".join(pieces)), http.headers, http.match_info, site.cards)
             )
 
-        return await anyio.to_thread.run_sync(decode) if len(data) > _DECODE_IN_THREAD_ABOVE else decode()
+        is_large = sum(map(len, pieces)) > _DECODE_IN_THREAD_ABOVE
+        return await anyio.to_thread.run_sync(decode) if is_large else decode()
 
     def _choose_model(self, name: str) -> str:
         if name in self._wirings:

@@ -163,6 +163,18 @@ async def test_mounts_in_another_application_with_its_own_body_limit():
         assert (await reply.json())["choices"][0]["message"]["content"] == "a"
 
 
+async def test_mounts_behind_a_middleware_that_reads_the_body():
+    @web.middleware
+    async def audit(request, handler):
+        assert await request.json() == WHOLE
+        return await handler(request)
+
+    app = web.Application(middlewares=[audit])
+    app.add_subapp("/llm", create_app([scripted_model("a")]))
+    async with TestClient(TestServer(app)) as client:
+        assert (await client.post(f"/llm{CHAT}", json=WHOLE)).status == 200
+
+
 @pytest.mark.parametrize(
     ("sent", "read"),
     [

@@ -13,7 +13,7 @@ import msgspec
 from pydantic import Field, PositiveFloat, field_validator
 
 from streamkit.backends.settings import BackendSettings
-from streamkit.backends.upstream.connection import Connection, as_payload
+from streamkit.backends.upstream.connection import Connection, Payload, as_payload
 from streamkit.backends.upstream.engines import ENGINES, Engine, EngineName
 from streamkit.backends.upstream.vectors import read_vectors
 from streamkit.backends.zero_limit import with_zero_limit
@@ -130,13 +130,13 @@ class Upstream(ABC):
     def _generate(self, request: Request) -> AsyncGenerator[Event, None]:
         return self.connection.stream(self.path, self._payload, self.reader(request))
 
-    async def _payload(self, request: Request) -> bytes:
+    async def _payload(self, request: Request) -> Payload:
         await self.learn(request)
         if request.group is None and is_small(request):
             return self._write(request)
         return await anyio.to_thread.run_sync(self._write, request, limiter=self._writing)
 
-    def _write(self, request: Request) -> bytes:
+    def _write(self, request: Request) -> Payload:
         body = self.body(request)
         defaults = {key: value for key, value in self.settings.extra_body.items() if body.get(key) is None}
         return as_payload({**body, **defaults, "model": self.model})

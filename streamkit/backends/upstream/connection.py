@@ -23,12 +23,16 @@ LINGER_SECONDS = 1
 MAX_ERROR_BYTES = 1 << 16
 MAX_REPLY_BYTES = 16 * MAX_EVENT_BYTES
 
+Payload = bytes | io.BytesIO
 
-def as_payload(body: JsonObject) -> bytes:
+
+def as_payload(body: JsonObject) -> Payload:
     try:
-        return msgspec.json.encode(body)
+        data = msgspec.json.encode(body)
     except UnicodeEncodeError:
         raise RequestError("the request holds text that is not valid Unicode") from None
+    # aiohttp wants a large body as a file, and copies it if anything else still holds its bytes.
+    return data if len(data) < 1 << 20 else io.BytesIO(data)
 
 
 class Connection:
@@ -64,7 +68,7 @@ class Connection:
                 return await self._read_up_to(response, MAX_REPLY_BYTES)
 
     async def stream(
-        self, path: str, payload_of: Callable[[Request], Awaitable[bytes]], reader: ReplyReader
+        self, path: str, payload_of: Callable[[Request], Awaitable[Payload]], reader: ReplyReader
     ) -> AsyncGenerator[Event, None]:
         """The events of one choice. `Start` waits for the first chunk, which may still be a refusal."""
         with self._failures():
@@ -96,12 +100,10 @@ class Connection:
             for event in reader.flush():
                 yield event
 
-    async def _send(self, path: str, data: bytes | None) -> aiohttp.ClientResponse:
+    async def _send(self, path: str, data: Payload | None) -> aiohttp.ClientResponse:
         method, url = "GET" if data is None else "POST", f"{self._base}/{path}{self._query}"
         async with asyncio.timeout(self._idle_timeout):
-            # aiohttp warns of large bodies that are not files.
-            payload = data and (data if len(data) < 1 << 20 else io.BytesIO(data))
-            response = await self._session.request(method, url, data=payload, allow_redirects=False)
+            response = await self._session.request(method, url, data=data, allow_redirects=False)
             if response.status < 300:
                 return response
             async with response:
