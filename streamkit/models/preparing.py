@@ -1,6 +1,7 @@
 """Gives a conversation the form that its model's backend takes, and says how the output will be spelt."""
 
 from streamkit.core.errors import RequestError
+from streamkit.core.json_parts import check_parts
 from streamkit.core.request import Request, ToolChoice
 from streamkit.dialects.templates.conversation import match_results, with_instruction
 from streamkit.dialects.templates.prompter import at_answer, leaves_reasoning_open
@@ -10,6 +11,9 @@ from streamkit.models.reading import UNINTELLIGIBLE
 
 
 def prepare(request: Request, model: Model) -> Request:
+    if model.backend.profile.takes_prompt or model.dialect.calls:  # Only then are they decoded here.
+        arguments = [call.arguments for message in request.messages for call in message.calls]
+        check_parts(arguments, "the arguments of past calls", param="messages")
     try:
         return (
             _as_prompt(request, model) if model.backend.profile.takes_prompt else _as_messages(request, model)

@@ -8,6 +8,7 @@ from pydantic import AliasChoices, Field
 from streamkit.core.constraint import Choices, Grammar, Json, OutputFormat, Regex
 from streamkit.core.errors import RequestError
 from streamkit.core.events import TokenLogprob, Usage
+from streamkit.core.json_parts import check_parts
 from streamkit.core.request import Origin, Request, Sampling
 from streamkit.core.value import JsonObject
 from streamkit.protocols.base import Body, Items
@@ -106,8 +107,11 @@ class GenerationBody(SamplingBody):
 
 
 def _schema(schema: JsonObject | str) -> JsonObject:
+    if not isinstance(schema, str):
+        return schema
+    check_parts([schema], "guided_json", param="guided_json")
     try:
-        return msgspec.json.decode(schema, type=JsonObject) if isinstance(schema, str) else schema
+        return msgspec.json.decode(schema, type=JsonObject)
     except (msgspec.DecodeError, RecursionError) as error:
         raise RequestError(f"guided_json: {error}", param="guided_json") from None
 

@@ -2,22 +2,18 @@
 
 import asyncio
 import codecs
-from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from aiohttp import web
 
 from streamkit.core.errors import RequestError
+from streamkit.core.json_parts import check_parts
 from streamkit.core.value import JsonObject
 from streamkit.protocols.surrogates import without_halves
 from streamkit.server.settings import ServerSettings
 
 MAX_DEPTH = 128
-_MOST_PARTS = (("objects and arrays", b"{[", 100_000), ("keys", b":", 300_000), ("values", b",", 1_100_000))
-"""By the signs that they are counted by. Making more of them would hold the GIL for too long."""
-_PIECE = 1 << 18
 
 
 async def read_pieces(http: web.Request, settings: ServerSettings) -> list[bytes]:
@@ -42,7 +38,7 @@ async def read_pieces(http: web.Request, settings: ServerSettings) -> list[bytes
 
 
 def parse_json(data: bytes) -> JsonObject:
-    _check_parts(data)
+    check_parts([data], "the body")
     too_deep = RequestError(f"the body is nested deeper than the limit of {MAX_DEPTH} levels")
     try:
         body = _decode(data.removeprefix(codecs.BOM_UTF8))
@@ -58,26 +54,6 @@ def parse_json(data: bytes) -> JsonObject:
         if not (level := [value for value in values if type(value) in (dict, list)]):
             return body
     raise too_deep
-
-
-def _check_parts(data: bytes) -> None:
-    if len(data) <= min(most for _, _, most in _MOST_PARTS):
-        return
-    counts: Counter[str] = Counter()
-    for piece in _outside_strings(data):
-        for name, signs, most in _MOST_PARTS:
-            counts[name] += sum(map(piece.count, signs))
-            if counts[name] > most:
-                raise RequestError(f"the body has more {name} than the limit of {most}", status=413)
-
-
-def _outside_strings(data: bytes) -> Iterator[bytes]:
-    in_string, escaping = False, False
-    for start in range(0, len(data), _PIECE):
-        piece = data[start + escaping : start + _PIECE].replace(b"\\\\", b"")
-        parts = piece.replace(b'\\"', b"").split(b'"')
-        yield b"".join(parts[in_string::2])
-        in_string, escaping = in_string ^ (len(parts) % 2 == 0), piece.endswith(b"\\")
 
 
 def _decode(data: bytes) -> Any:

@@ -5,7 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamkit import RequestError
+from streamkit.core import json_parts
 from streamkit.server import body
+from streamkit.testing import scripted_model
+from tests.support import HELLO
 
 
 @pytest.mark.parametrize(
@@ -28,10 +31,29 @@ def test_json_within_a_string_does_not_count():
     assert body.parse_json(json.dumps(sent).encode()) == sent
 
 
+HALF_TOO_MANY = json.dumps({"a": [[]] * 60_000})
+CALLED = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": HALF_TOO_MANY}}]}
+
+
+@pytest.mark.parametrize(
+    ("fields", "param"),
+    [
+        ({"guided_json": json.dumps({"enum": [[]] * 100_000})}, "guided_json"),
+        ({"messages": [*HELLO, CALLED, *HELLO, CALLED, *HELLO]}, "messages"),
+        ({"messages": [*HELLO, CALLED, *HELLO]}, None),
+    ],
+)
+async def test_json_within_a_string_counts_if_it_is_to_be_decoded(serve_models, http, fields, param):
+    url = await serve_models(scripted_model("a"))
+    reply = await http.post(f"{url}/v1/chat/completions", json={"messages": HELLO, **fields})
+    assert reply.status == (413 if param else 200)
+    assert (await reply.json()).get("error", {}).get("param") == param
+
+
 @settings(derandomize=True, max_examples=200)
 @given(st.lists(st.text('\\"[,a\n')), st.integers(1, 9))
 def test_strings_are_skipped_wherever_the_pieces_end(strings, size):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(body, "_PIECE", size)
-        outside = b"".join(body._outside_strings(json.dumps(strings).encode()))
+        patch.setattr(json_parts, "_PIECE", size)
+        outside = b"".join(json_parts._outside_strings(json.dumps(strings).encode()))
     assert outside == b"[%b]" % b", ".join(b"" for _ in strings)
