@@ -2,7 +2,7 @@
 
 import msgspec
 
-from streamkit.core.request import Request
+from streamkit.core.request import Message, Request
 
 _FEW_ITEMS = 16
 _FEW_BYTES = 16_000
@@ -13,11 +13,15 @@ def is_small(request: Request) -> bool:
     if len(request.messages) + len(request.tools) > _FEW_ITEMS:
         return False
     prompt = request.prompt
-    texts = [prompt.text] if prompt else (part for message in request.messages for part in message.parts)
-    if sum(len(text) for text in texts if isinstance(text, str)) > _FEW_BYTES:
+    if (len(prompt.text) if prompt else sum(map(_length, request.messages))) > _FEW_BYTES:
         return False  # Encoding megabytes only to measure them would itself hold up the loop.
     options = request.template_kwargs, request.output, request.sampling, request.origin.unknown_fields
     try:
         return len(msgspec.json.encode((prompt or request.messages, request.tools, options))) <= _FEW_BYTES
     except (TypeError, ValueError, RecursionError):
         return False
+
+
+def _length(message: Message) -> int:
+    parts = (part if isinstance(part, str) else part.url for part in message.parts)
+    return sum(map(len, (*parts, message.reasoning, *(call.arguments for call in message.calls))))

@@ -19,7 +19,7 @@ from streamkit.pipelines import Endpoint
 from streamkit.pipelines.files import located
 from streamkit.server.access import Access
 from streamkit.server.app import MONITOR, check_model_names, create_app
-from streamkit.server.memory import release_when_idle
+from streamkit.server.memory import manage_memory
 from streamkit.server.monitoring import http_log, log
 from streamkit.server.settings import ServerSettings
 
@@ -48,7 +48,7 @@ async def serve(
         gc.freeze()  # Full collections would otherwise walk every module, and stall all streams.
         # While a thread works on a large request, the loop waits this long for the GIL at each event.
         sys.setswitchinterval(_SWITCH_SECONDS)
-        stack.callback(asyncio.create_task(release_when_idle(lambda: not app[MONITOR].in_progress)).cancel)
+        stack.callback(asyncio.create_task(manage_memory(lambda: not app[MONITOR].in_progress)).cancel)
         async with _running(app, listener, settings) as runner:
             host = f"[{settings.host}]" if ":" in settings.host else settings.host
             stopping = _stop_on_signals(runner, settings.drain_timeout)

@@ -28,16 +28,31 @@ async def test_a_finished_request_is_freed_without_the_collector(serve_models, h
     await eventually(lambda: not any(type(each) is Request and each.id == asked for each in gc.get_objects()))
 
 
-async def test_cycles_are_collected_only_once_the_server_is_idle(monkeypatch):
-    class Cycle:
-        def __init__(self):
-            self.itself = self
+class Cycle:
+    def __init__(self):
+        self.itself = self
 
+
+async def test_cycles_are_collected_once_the_server_is_idle(monkeypatch):
     monkeypatch.setattr(memory, "_SECONDS", 0.001)
     cycle, idle = weakref.ref(Cycle()), asyncio.Event()
-    releasing = asyncio.create_task(memory.release_when_idle(idle.is_set))
+    managing = asyncio.create_task(memory.manage_memory(idle.is_set))
     await asyncio.sleep(0.02)
     assert cycle() is not None
     idle.set()
     await eventually(lambda: cycle() is None)
-    releasing.cancel()
+    managing.cancel()
+
+
+async def test_a_busy_server_collects_old_cycles_later_than_the_work_that_made_a_pass_due(monkeypatch):
+    monkeypatch.setattr(memory, "_SECONDS", 0.001)
+    managing = asyncio.create_task(memory.manage_memory(lambda: False))
+    await asyncio.sleep(0)
+    cycle = weakref.ref(old := Cycle())
+    gc.collect()
+    del old
+    gc.enable()
+    work = [[] for _ in range(1_000_000)]
+    assert work and cycle() is not None
+    await eventually(lambda: cycle() is None)
+    managing.cancel()
