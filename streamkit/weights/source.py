@@ -1,6 +1,7 @@
 """Reads a model's `source`: one file, or a repository of files in a folder or on the hub."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from streamkit.core.errors import ConfigError
@@ -32,6 +33,8 @@ def _open(source: str, folder: Path) -> tuple[Path | Repository, str | None]:
         from streamkit.weights.hub import open_hub_repository
 
         return open_hub_repository(name, quant), quant
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError):
+        path.stat()  # From Python 3.14, the tests above hide such causes as a denied permission.
     raise ConfigError(
         f"there is no model at {_path(source, folder)}: "
         "give a GGUF file, a safetensors folder or a hub repo (owner/name[:quant])"

@@ -131,7 +131,7 @@ async def test_an_entry_point_names_a_stage(config, tmp_path):
         ('[[insert]]\nstage = { use = "sentences", model = "m" }\nafter = "stop_at"', "uses no model"),
         ('[[insert]]\nstage = { use = "generate", model = [1] }\nafter = "stop_at"', "a model's name"),
         ('[[insert]]\nstage = "my_stages:broken"\nafter = "stop_at"', "KeyError: 'x'"),
-        ('[[insert]]\nstage = "time:time"\nafter = "stop_at"', "no signature"),
+        ('[[insert]]\nstage = "builtins:max"\nafter = "stop_at"', "no signature"),
     ],
 )
 def test_a_mistake_is_found_at_load_with_its_place(config, text, message):
