@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
@@ -15,6 +16,8 @@ from streamkit.server.settings import ServerSettings
 
 Frames = AbstractAsyncContextManager[AsyncIterator[bytes]]
 _MOST_UNSENT_BYTES = 1 << 17
+# A Python that was built on an old Linux, as conda's is, lacks the name.
+_UNSENT_OPTION = 25 if sys.platform == "linux" else getattr(socket, "TCP_NOTSENT_LOWAT", None)
 
 
 class Connection:
@@ -136,9 +139,9 @@ async def _in_own_task(work: Coroutine[Any, Any, None]) -> None:
 
 def _limit_unsent(transport: asyncio.Transport | None) -> None:
     """The kernel would take megabytes, and a client that reads them slowly would seem to have stopped."""
-    if transport and hasattr(socket, "TCP_NOTSENT_LOWAT") and (ours := transport.get_extra_info("socket")):
+    if transport and _UNSENT_OPTION and (ours := transport.get_extra_info("socket")):
         with suppress(OSError):  # A Unix socket.
-            ours.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MOST_UNSENT_BYTES)
+            ours.setsockopt(socket.IPPROTO_TCP, _UNSENT_OPTION, _MOST_UNSENT_BYTES)
 
 
 def _is_plainly_chunked(stream: web.StreamResponse) -> bool:

@@ -1,7 +1,6 @@
 import asyncio
 import gzip
 import json
-import socket
 import sys
 
 import anyio
@@ -113,8 +112,6 @@ async def test_a_client_that_reads_slowly_is_kept(serve_models):
     model = scripted_model(["x" * 4000] * 100_000)
     port = int((await serve_models(model, client_timeout=0.6)).rpartition(":")[2])
     reader, writer = await asyncio.open_connection("127.0.0.1", port, limit=8192)
-    # The kernel may grow this buffer to megabytes, and no server sees a client read from that.
-    writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
     data = json.dumps(STREAMED)
     writer.write(
         f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n{data}".encode()
