@@ -14,7 +14,7 @@ WORD_JOINER = "\u2060"
 
 _TAG = re.compile(r"<[^<>\s{}\\]{1,64}>|\[/?[A-Z_]{2,64}\]")
 _CONTROL_LOOKS = re.compile(r"^\[|[|｜:]|_of_|[be]os\b")
-_JINJA_QUOTES = frozenset("\"'")
+_JINJA_QUOTES = re.compile("[\"']")
 
 
 def strings_in(descriptions: object) -> Iterator[str]:
@@ -34,9 +34,7 @@ def markers(description: Dialect | CallDialect | ReasoningDialect | None) -> tup
 
 def control_tokens_in(template: str) -> set[str]:
     """With no vocabulary at hand, they are told by their looks: `<|user|>`, `[INST]`, `<end_of_turn>`."""
-    return {
-        tag for tag in _TAG.findall(template) if _CONTROL_LOOKS.search(tag) and _JINJA_QUOTES.isdisjoint(tag)
-    }
+    return set(filter(_CONTROL_LOOKS.search, _TAG.findall(_JINJA_QUOTES.sub(" ", template))))
 
 
 def defused(request: Request, profile: Profile) -> str:
