@@ -13,6 +13,7 @@ from streamkit.models.model import Model
 from streamkit.pipelines import Endpoint, load_endpoints
 from streamkit.protocols.base import ModelCard, error_body
 from streamkit.server.access import Access
+from streamkit.server.body import discard_unread
 from streamkit.server.monitoring import Monitor
 from streamkit.server.route import Route, Site
 from streamkit.server.settings import ServerSettings
@@ -58,7 +59,7 @@ def create_app(
         error = RequestError(unknown("route", f"{http.method} {http.path[:200]}", routes), status=404)
         return web.json_response(error_body(error), status=error.status, headers=cors)
 
-    app = web.Application()
+    app = web.Application(middlewares=[discard_unread])
     app[MONITOR] = site.monitor
     for endpoint in endpoints.values():
         handler = Route(endpoint, served, site).handle

@@ -2,10 +2,12 @@
 
 import asyncio
 import codecs
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from streamkit.core.errors import RequestError
 from streamkit.core.json_parts import check_parts
@@ -14,6 +16,7 @@ from streamkit.protocols.surrogates import without_halves
 from streamkit.server.settings import ServerSettings
 
 MAX_DEPTH = 128
+_DISCARD_SECONDS = 10
 
 
 async def read_pieces(http: web.Request, settings: ServerSettings) -> list[bytes]:
@@ -30,11 +33,29 @@ async def read_pieces(http: web.Request, settings: ServerSettings) -> list[bytes
                 if (size := size + len(piece)) > limit:
                     raise too_large
                 pieces.append(piece)
+                if http.can_read_body:
+                    await asyncio.sleep(0)  # A compressed body always has more ready.
         return pieces
     except web.RequestPayloadError:
         raise RequestError("the body does not match its Content-Encoding or framing") from None
     except TimeoutError:
         raise RequestError("the body did not arrive in time", status=408) from None
+
+
+@web.middleware
+async def discard_unread(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """aiohttp reads the rest of a refused body, so that the reply arrives, but inflates it in one go."""
+    response = await handler(request)
+    if request.can_read_body and "Content-Encoding" in request.headers:
+        with suppress(TimeoutError, ConnectionError, web.RequestPayloadError):
+            async with asyncio.timeout(_DISCARD_SECONDS):
+                await response.prepare(request)
+                await response.write_eof()
+                async for _ in request.content.iter_any():
+                    await asyncio.sleep(0)
+        if request.can_read_body:
+            request.protocol.force_close()
+    return response
 
 
 def parse_json(data: bytes) -> JsonObject:

@@ -1,12 +1,17 @@
+import asyncio
+import gzip
 import json
+from itertools import pairwise
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestClient, TestServer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamkit import RequestError
 from streamkit.core import json_parts
-from streamkit.server import body
+from streamkit.server import body, create_app
 from streamkit.testing import scripted_model
 from tests.support import HELLO
 
@@ -57,3 +62,24 @@ def test_strings_are_skipped_wherever_the_pieces_end(strings, size):
         patch.setattr(json_parts, "_PIECE", size)
         outside = b"".join(json_parts._outside_strings(json.dumps(strings).encode()))
     assert outside == b"[%b]" % b", ".join(b"" for _ in strings)
+
+
+@pytest.mark.parametrize(("path", "status"), [("/v1/chat/completions", 413), ("/nowhere", 404)])
+async def test_a_compressed_body_is_inflated_a_little_at_a_time_even_once_refused(path, status):
+    contents, inflated = [], [0]
+
+    @web.middleware
+    async def note(request, handler):
+        contents.append(request.content)
+        return await handler(request)
+
+    app = create_app([scripted_model("a")])
+    app.middlewares.append(note)
+    async with TestClient(TestServer(app)) as client, asyncio.timeout(20):
+        bomb = gzip.compress(b" " * 50_000_000)
+        posting = asyncio.ensure_future(client.post(path, data=bomb, headers={"Content-Encoding": "gzip"}))
+        while inflated[-1] < 50_000_000:
+            await asyncio.sleep(0)
+            inflated.append(sum(content.total_bytes for content in contents))
+        assert (await posting).status == status
+    assert max(after - before for before, after in pairwise(inflated)) < 5_000_000
