@@ -16,22 +16,20 @@ from streamkit.protocols.surrogates import without_halves
 from streamkit.server.settings import ServerSettings
 
 MAX_DEPTH = 128
+_TOO_DEEP = f"the body is nested deeper than the limit of {MAX_DEPTH} levels"
 _DISCARD_SECONDS = 10
 
 
 async def read_pieces(http: web.Request, settings: ServerSettings) -> list[bytes]:
     """Not joined, since megabytes are best copied on a thread."""
     limit, pieces, size = settings.max_body_bytes, [], 0
-    too_large = RequestError(f"the body is larger than the limit of {limit} bytes", status=413)
-    if (http.content_length or 0) > limit:
-        raise too_large
+    _check_size(http.content_length or 0, limit)
     if not http.can_read_body:  # A middleware of the application that mounts us may have read it.
         return [await http.read()]
     try:
         async with asyncio.timeout(settings.client_timeout):
             while piece := await http.content.readany():
-                if (size := size + len(piece)) > limit:
-                    raise too_large
+                _check_size(size := size + len(piece), limit)
                 pieces.append(piece)
                 if http.can_read_body:
                     await asyncio.sleep(0)  # A compressed body always has more ready.
@@ -40,6 +38,11 @@ async def read_pieces(http: web.Request, settings: ServerSettings) -> list[bytes
         raise RequestError("the body does not match its Content-Encoding or framing") from None
     except TimeoutError:
         raise RequestError("the body did not arrive in time", status=408) from None
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise RequestError(f"the body is larger than the limit of {limit} bytes", status=413)
 
 
 @web.middleware
@@ -60,11 +63,10 @@ async def discard_unread(request: web.Request, handler: Handler) -> web.StreamRe
 
 def parse_json(data: bytes) -> JsonObject:
     check_parts([data], "the body")
-    too_deep = RequestError(f"the body is nested deeper than the limit of {MAX_DEPTH} levels")
     try:
         body = _decode(data.removeprefix(codecs.BOM_UTF8))
     except RecursionError:
-        raise too_deep from None
+        raise RequestError(_TOO_DEEP) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise RequestError(f"the body is not valid JSON: {error}") from None
     if not isinstance(body, dict):
@@ -74,7 +76,7 @@ def parse_json(data: bytes) -> JsonObject:
         values = (value for each in level for value in (each.values() if type(each) is dict else each))
         if not (level := [value for value in values if type(value) in (dict, list)]):
             return body
-    raise too_deep
+    raise RequestError(_TOO_DEEP)
 
 
 def _decode(data: bytes) -> Any:

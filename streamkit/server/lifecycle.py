@@ -56,6 +56,10 @@ async def serve(
             listener.close()  # The site has its own copy, which it closes as the drain begins.
             await stopping.wait()
             log.info("finishing the requests in progress; a second signal stops at once")
+            for site in runner.sites:
+                await site.stop()
+            while app[MONITOR].uploading:  # noqa: ASYNC110 (aiohttp reads no more once it shuts down)
+                await asyncio.sleep(0.01)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -81,6 +81,8 @@ class Monitor:
     def __init__(self, models: Iterable[Model]) -> None:
         self.registry = CollectorRegistry()
         self.in_progress = 0
+        self.uploading = 0
+        """Those of them whose body is still arriving."""
         ProcessCollector(registry=self.registry)
         ours: dict[str, Any] = {"namespace": "streamkit", "registry": self.registry}
         self._requests = Counter("requests", "Ended requests", ["endpoint", "model", "status"], **ours)

@@ -77,7 +77,11 @@ class Route:
         visit.caller = site.access.caller(http)
         if site.monitor.in_progress > site.settings.max_requests:
             raise OverloadedError(f"{site.settings.max_requests} requests are in progress", retry_after=1)
-        pieces = await read_pieces(http, site.settings) if http.method in ("POST", "PUT") else [b"{}"]
+        site.monitor.uploading += 1
+        try:
+            pieces = await read_pieces(http, site.settings) if http.method in ("POST", "PUT") else [b"{}"]
+        finally:
+            site.monitor.uploading -= 1
 
         def decode() -> Decoded | Reply:
             return self._protocol.decode(

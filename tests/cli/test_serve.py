@@ -85,6 +85,21 @@ async def test_one_signal_drains_and_a_second_stops(serve_models, http, config, 
         assert process.returncode == 0
 
 
+async def test_a_request_that_is_still_arriving_outlives_the_signal(serve_models, http, config):
+    async def upload():
+        yield b'{"messages": '
+        await asyncio.sleep(0.2)
+        process.send_signal(signal.SIGTERM)
+        await asyncio.sleep(0.2)
+        yield b'[{"role": "user", "content": "Hi"}]}'
+
+    file = config(UPSTREAM.format(await serve_models(scripted_model("whole"))))
+    with server_process("--config", file) as (url, process):
+        async with asyncio.timeout(10), http.post(f"{url}/v1/chat/completions", data=upload()) as reply:
+            assert "whole" in await reply.text()
+        await eventually(lambda: process.poll() == 0)
+
+
 async def test_record_saves_each_stream(serve_models, http, config, tmp_path):
     file = config(UPSTREAM.format(await serve_models(scripted_model("kept"))))
     with server_process("--config", file, "--record", tmp_path / "saved") as (url, _):

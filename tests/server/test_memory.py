@@ -1,10 +1,11 @@
 import asyncio
 import gc
+import gzip
 import weakref
 
 import pytest
 
-from streamkit import Request
+from streamkit import Request, RequestError
 from streamkit.server import memory
 from streamkit.testing import scripted_model
 from tests.support import HELLO, eventually
@@ -26,6 +27,18 @@ async def test_a_finished_request_is_freed_without_the_collector(serve_models, h
     assert "answer." in await reply.text()
     asked = model.backend.requests.pop().id
     await eventually(lambda: not any(type(each) is Request and each.id == asked for each in gc.get_objects()))
+
+
+@pytest.mark.parametrize(("size", "status"), [(1, 400), (1000, 413)])
+async def test_a_refused_body_is_freed_without_the_collector(serve_models, http, size, status):
+    def errors_alive():
+        return sum(type(each) is RequestError for each in gc.get_objects())
+
+    url, before = await serve_models(scripted_model(), max_body_bytes=10_000), errors_alive()
+    body = gzip.compress(b'{"a": %b}' % (b"[" * 200 * size + b"]" * 200))
+    reply = await http.post(url + "/v1/chat/completions", data=body, headers={"Content-Encoding": "gzip"})
+    assert reply.status == status
+    await eventually(lambda: errors_alive() == before)
 
 
 class Cycle:

@@ -73,7 +73,7 @@ class Connection:
         """The events of one choice. `Start` waits for the first chunk, which may still be a refusal."""
         with self._failures():
             response = await self._send(path, await payload_of(reader.request))
-            pacing = Pacing(response.content, self._idle_timeout)
+            pacing = Pacing(response, self._idle_timeout)
             content, frames, started = response.content, EventStreamReader(), False
             try:
                 while not reader.done:
@@ -113,7 +113,7 @@ class Connection:
 
     async def _read_up_to(self, response: aiohttp.ClientResponse, limit: int) -> bytes:
         body = bytearray()
-        with closing(Pacing(response.content, self._idle_timeout)):
+        with closing(Pacing(response, self._idle_timeout)):
             while len(body) < limit and (data := await response.content.readany()):
                 body += data
         return bytes(body)
@@ -144,12 +144,16 @@ class Connection:
 
 
 class _Response(aiohttp.ClientResponse):
-    """llama-server promises to keep a connection alive, but drops it just after a stream has ended."""
+    """Guards against two ways in which connections end."""
 
     async def start(self, connection: aiohttp.connector.Connection) -> aiohttp.ClientResponse:
         protocol = connection.protocol
         assert protocol is not None
+        # TLS drops what it has read ahead, if the upstream closes while a slow client holds us back.
+        if limit_read_ahead := getattr(connection.transport, "set_read_buffer_limits", None):
+            limit_read_ahead(high=1, low=0)
         await super().start(connection)
+        # llama-server promises to keep a connection alive, but drops it just after a stream has ended.
         if self.headers.get("Server") == "llama.cpp" and self.content_type == "text/event-stream":
             protocol.force_close()
             if self.content.is_eof():  # It is back in the pool already.

@@ -24,8 +24,6 @@ class _PacedReader(aiohttp.StreamReader):
     async def readany(self) -> bytes:
         # The inherited read must never wait, since it would ignore what it is handed.
         while not (self._size or self._eof or self._exception):
-            if self._protocol.transport is None:
-                raise aiohttp.ClientPayloadError("the body broke off")
             piece: asyncio.Future[Any] = self._loop.create_future()
             self._waiter = piece
             try:
@@ -40,14 +38,14 @@ class _PacedReader(aiohttp.StreamReader):
 class Pacing:
     """Makes `readany` cheap, and fails one that waits in vain. No other read may be used from here on."""
 
-    __slots__ = ("_content", "_loop", "_read", "_since", "_timeout", "_timer")
+    __slots__ = ("_loop", "_read", "_response", "_since", "_timeout", "_timer")
 
-    def __init__(self, content: aiohttp.StreamReader, timeout: float) -> None:
-        self._content, self._timeout, self._loop = content, timeout, asyncio.get_running_loop()
+    def __init__(self, response: aiohttp.ClientResponse, timeout: float) -> None:
+        self._response, self._timeout, self._loop = response, timeout, asyncio.get_running_loop()
         self._read: asyncio.Future[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
-        if not content.is_eof():  # All empty bodies are one shared object.
-            content.__class__ = _PacedReader  # aiohttp's parser makes the reader, and offers no choice.
+        if not response.content.is_eof():  # All empty bodies are one shared object.
+            response.content.__class__ = _PacedReader  # aiohttp's parser makes it, and offers no choice.
             self._look()
 
     def close(self) -> None:
@@ -55,14 +53,14 @@ class Pacing:
             self._timer.cancel()
 
     def _look(self) -> None:
-        content, now = self._content, self._loop.time()
+        content, connection, now = self._response.content, self._response.connection, self._loop.time()
         read = content._waiter
         if read is None or read is not self._read:
             self._read, self._since = read, now
-        self._timer = self._loop.call_later(
-            min(self._timeout / _LOOKS, _MOST_SECONDS_BETWEEN_LOOKS), self._look
-        )
-        if read and not read.done() and content._protocol.transport is None:
-            read.set_result(None)  # aiohttp hangs up on a malformed chunk, but does not tell the reader.
+        pause = min(self._timeout / _LOOKS, _MOST_SECONDS_BETWEEN_LOOKS)
+        self._timer = self._loop.call_later(pause, self._look)
+        if read and connection and connection.protocol is not None and connection.protocol.exception():
+            # aiohttp gives up at a malformed chunk, but does not tell the reader.
+            content.set_exception(aiohttp.ClientPayloadError("the body broke off"))
         elif now - self._since >= self._timeout:
             content.set_exception(TimeoutError())

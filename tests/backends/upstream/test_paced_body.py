@@ -34,7 +34,7 @@ async def reply(headers):
 
     async with await asyncio.start_server(accept, "127.0.0.1") as server, aiohttp.ClientSession() as session:
         async with session.get(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}") as response:
-            writer, pacing = await accepted.get(), Pacing(response.content, 5)
+            writer, pacing = await accepted.get(), Pacing(response, 5)
             try:
                 yield response.content, writer
             finally:
